@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from toolkit import backends, runtimes
-from toolkit.backends import docker_images
+from toolkit.backends.docker import images as docker_images
 
 Call = Callable[[], None]
 

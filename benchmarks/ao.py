@@ -15,7 +15,7 @@ from unittest.mock import patch
 from benchmarks._rivals import expect, line_by_line
 from benchmarks.harness import Report
 from toolkit import Session, runtimes
-from toolkit.backends import bubblewrap_cache
+from toolkit.backends.bubblewrap import cache as bubblewrap_cache
 from toolkit.languages.ao.local import USER, LocalProcesses
 from toolkit.languages.ao.messages import Message, evaluation
 from toolkit.languages.ao.outcome import Outcome, from_result

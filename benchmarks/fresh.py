@@ -21,7 +21,7 @@ from pathlib import Path
 from benchmarks._rivals import expect, image
 from benchmarks.harness import Report
 from toolkit import Limits, runtimes
-from toolkit.pool import cores
+from toolkit.grading.pool import cores
 
 PROGRAMS = {"python": "print(1+2)", "lua": "print(1+2)", "lisp": "(print (+ 1 2))"}
 # The backend and the isolation; the jobs in one run, for each core; the target.

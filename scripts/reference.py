@@ -13,8 +13,8 @@ from typer.main import get_command
 from toolkit import runtimes
 from toolkit.backends.base import Workspace
 from toolkit.cli import app
-from toolkit.mcp import schema, tools
-from toolkit.mcp.config import Config
+from toolkit.server.config import Config
+from toolkit.server.mcp import schema, tools
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _MADE = "<!-- `make surface` writes this page from the code. -->"

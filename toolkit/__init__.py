@@ -10,22 +10,22 @@ __version__ = "0.1.0"
 __all__ = ["AsyncSession", "Limits", "Pool", "Result", "Session", "ToolkitError", "evaluate"]
 
 if TYPE_CHECKING:
-    from toolkit.async_session import AsyncSession
     from toolkit.errors import ToolkitError
+    from toolkit.grading.pool import Pool
     from toolkit.limits import Limits
-    from toolkit.pool import Pool
     from toolkit.result import Result
-    from toolkit.session import Session, evaluate
+    from toolkit.sessions.async_session import AsyncSession
+    from toolkit.sessions.session import Session, evaluate
 else:
     # Loaded on first use, so that a command does not pay for what it never touches: asyncio above all.
     _HOMES = {
-        "AsyncSession": "async_session",
+        "AsyncSession": "sessions.async_session",
         "Limits": "limits",
-        "Pool": "pool",
+        "Pool": "grading.pool",
         "Result": "result",
-        "Session": "session",
+        "Session": "sessions.session",
         "ToolkitError": "errors",
-        "evaluate": "session",
+        "evaluate": "sessions.session",
     }
 
     def __getattr__(name):

@@ -7,9 +7,10 @@ import pytest
 
 from tests.support.batch import job
 from toolkit import Limits
-from toolkit.batch import contents, lines
-from toolkit.batch.job import JobReader
+from toolkit.batch import lines
 from toolkit.errors import InputError
+from toolkit.grading import contents
+from toolkit.grading.job import JobReader
 
 CASE = [{"expected": ""}]
 

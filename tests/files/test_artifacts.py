@@ -119,7 +119,7 @@ def test_a_bad_artifacts_folder_is_refused_before_the_code_runs(tmp_path):
 def test_a_plain_evaluation_loads_none_of_this():
     code = "import sys, toolkit; toolkit.evaluate('python', '1', backend='bubblewrap'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
-    assert "toolkit.session" in loaded
+    assert "toolkit.sandbox.connection" in loaded
     late = ("files", "artifacts", "workspace", "work_folder", "backends.mounts", "backends.layers")
     assert not {f"toolkit.{name}" for name in late} & set(loaded)
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support import packages, require_program, run_cli
 from toolkit import Session, backends, evaluate, runtimes
-from toolkit.backends import docker_images
+from toolkit.backends.docker import images as docker_images
 from toolkit.errors import InputError
 
 PYTHON = runtimes.find("python")

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from toolkit import Limits, Result, ToolkitError
-from toolkit.artifacts import attach
-from toolkit.files import Transfer
+from toolkit.files.artifacts import attach
+from toolkit.files.transfer import Transfer
 
 LIMITS = Limits(disk="1M")
 FOLDER = ["d", "folder", 0]

@@ -14,7 +14,7 @@ from toolkit import Session, backends, evaluate
 from toolkit.backends import mounts
 from toolkit.backends.base import Mount
 from toolkit.errors import InputError
-from toolkit.workspace import read_mounts
+from toolkit.sandbox.workspace import read_mounts
 
 
 def make(folder, files):

@@ -11,7 +11,7 @@ from toolkit import Session, backends, evaluate, runtimes, settings
 from toolkit.backends.base import Mount, Workspace
 from toolkit.cli.workspace import EachLanguageFlags
 from toolkit.errors import InputError
-from toolkit.session import workspace_for
+from toolkit.sessions.session import workspace_for
 
 USES = {
     "python": (packages.SMALL, "import six; print(six.ensure_str(b'ok'))"),
@@ -50,11 +50,11 @@ def test_a_current_layer_is_no_leftover(backend):
     chosen, python = backends.choose(backend), runtimes.find("python")
     chosen.build(python, workspace=workspace_for(python, packages=packages.SMALL))
     if backend == "docker":
-        from toolkit.backends.docker_images import layer_tag, tag
+        from toolkit.backends.docker.images import layer_tag, tag
 
         name = layer_tag(python, tag(python), ["six"])
     else:
-        from toolkit.backends.bubblewrap_layers import entry
+        from toolkit.backends.bubblewrap.layers import entry
 
         name = entry(python, ["six"]).name
     assert not [each for each in chosen.leftovers() if name in each.description]

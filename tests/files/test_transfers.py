@@ -11,10 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from toolkit import AsyncSession, Session, ToolkitError, host_folder
+from toolkit import AsyncSession, Session, ToolkitError
 from toolkit.errors import InputError
-from toolkit.session import LazySession
-from toolkit.work_folder import File
+from toolkit.files import host_folder
+from toolkit.files.work_folder import File
+from toolkit.sessions.session import LazySession
 
 PIECE = 256 * 1024
 
@@ -264,7 +265,7 @@ def test_no_more_comes_out_than_the_disk_limit(session, tmp_path, make):
 
 
 def test_a_listing_has_limits(session, monkeypatch):
-    monkeypatch.setattr("toolkit.work_folder.MAX_ENTRIES", 3)
+    monkeypatch.setattr("toolkit.files.work_folder.MAX_ENTRIES", 3)
     session.eval("os.makedirs('a/b/c/d')")
     with pytest.raises(InputError, match="/work holds more than"):
         session.files()

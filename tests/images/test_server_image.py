@@ -14,8 +14,8 @@ import yaml
 from tests.support import REPO, manual, require_program, run_cli, wait_until
 from tests.support.mcp import launch
 from toolkit import runtimes
-from toolkit.backends import docker_images
-from toolkit.backends.engine_address import find_engine
+from toolkit.backends.docker import images as docker_images
+from toolkit.backends.docker.address import find_engine
 
 [EXAMPLE] = manual.examples("mcp.md", "sh", "In a container")
 BUILD, START = EXAMPLE.lines

@@ -13,6 +13,7 @@ import pytest
 
 from tests.support import BACKENDS, manual
 from toolkit import runtimes
+from toolkit.runtimes.digests import source_files
 
 WHEELS = Path(sys.prefix, "wheels")
 [PAGE] = manual.examples("install.md", "sh")
@@ -65,7 +66,7 @@ def test_an_install_does_the_main_job(install, source, sources, tmp_path):
 def test_the_wheel_holds_every_runtimes_files_and_nothing_built(sources):
     names = zipfile.ZipFile(sources["wheel"]).namelist()
     shipped = {name.removeprefix("toolkit/images/") for name in names if name.startswith("toolkit/images/")}
-    assert shipped == {name for name, _ in runtimes.source_files(runtimes.IMAGES)}
+    assert shipped == {name for name, _ in source_files(runtimes.IMAGES)}
     assert [name for name in names if not name.startswith(("toolkit/", "polyglot_sandbox_toolkit-"))] == []
     assert "toolkit/py.typed" in names
 

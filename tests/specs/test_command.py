@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import REPO, TOOLKIT, manual, require_program, run_cli
 from tests.support.specs import SERVER, echo, run_file, tool, write_spec
-from toolkit.specs.loading import load_text
+from toolkit.specs.load.loading import load_text
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from tests.support import REPO
 from toolkit.errors import InputError
-from toolkit.specs.document import MAX_BYTES, SpecError, parse
-from toolkit.specs.loading import load_paths, load_text
-from toolkit.specs.model import json_schema
-from toolkit.specs.runner import plan
+from toolkit.specs.load.document import MAX_BYTES, SpecError, parse
+from toolkit.specs.load.loading import load_paths, load_text
+from toolkit.specs.load.model import json_schema
+from toolkit.specs.run.runner import plan
 
 HEAD = "name: x\nserver: {command: x}\n"
 TEST = HEAD + "tools:\n- name: t\n  tests:\n  - name: a\n"

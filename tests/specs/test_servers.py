@@ -11,8 +11,8 @@ import pytest
 from tests.support import TOOLKIT, wait_until
 from tests.support.mcp import serve_http
 from tests.support.specs import SERVER, echo, run_file, run_spec, says, statuses, tool, verdicts, write_spec
-from toolkit.specs.client.connection import Connection
-from toolkit.specs.reply import Reply
+from toolkit.mcp_client.connection import Connection
+from toolkit.mcp_client.reply import Reply
 
 IN_TURN = {"max_concurrency": 1}
 LATER = tool("echo", echo("later"))

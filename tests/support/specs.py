@@ -6,8 +6,9 @@ import sys
 import yaml
 
 from tests.support import REPO
-from toolkit.specs import loading, runner
+from toolkit.specs.load import loading
 from toolkit.specs.results import Run
+from toolkit.specs.run import runner
 
 SERVER = {"command": sys.executable, "args": ["-S", str(REPO / "tests" / "specs" / "server.py")]}
 

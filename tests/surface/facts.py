@@ -14,15 +14,19 @@ from dataclasses import fields, is_dataclass
 
 import toolkit
 from scripts import reference
-from toolkit import backends, files, runtimes, settings, survey, workspace
+from toolkit import backends, doctor, runtimes, settings
 from toolkit.backends.base import Running
-from toolkit.batch import comparison, job
-from toolkit.cli import ao_render, render
+from toolkit.cli import render
+from toolkit.cli.ao import render as ao_render
 from toolkit.errors import InputError
+from toolkit.files import transfer as files
+from toolkit.grading import comparison, job
 from toolkit.languages.ao import outcome, store
-from toolkit.mcp import entries, tools
 from toolkit.result import Result, Status
-from toolkit.specs import model, results
+from toolkit.sandbox import workspace
+from toolkit.server.mcp import entries, tools
+from toolkit.specs import results
+from toolkit.specs.load import model
 
 # Names that the library imports only for type checkers.
 _DEFERRED = {**vars(files), **vars(workspace), "Outcome": outcome.Outcome}
@@ -198,8 +202,8 @@ def formats():
         "report script": results.ScriptResult,
         "ao --json": outcome.Outcome,
         "ps --json": Running,
-        "doctor --json backend": survey.Report,
-        "doctor --json runtime": survey.Readiness,
+        "doctor --json backend": doctor.Report,
+        "doctor --json runtime": doctor.Readiness,
     }.items():
         yield from _fields(name, cls)
     [module] = re.findall(r"(\w{64})  aos.wasm", (runtimes.IMAGES / "ao" / "build.sh").read_text())

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from dataclasses import dataclass
 from functools import cache
 
 from toolkit import settings
@@ -12,43 +13,56 @@ from toolkit.runtimes import Runtime
 NAMES = ("docker", "bubblewrap")
 
 
-def check_name(name: str | None) -> str:
-    """The backend that was asked for, by argument or by setting; `auto` if none was."""
-    asked = name or settings.get_text("backend") or "auto"
-    plain = str(asked).strip().lower().replace("bwrap", "bubblewrap")
-    if plain not in (*NAMES, "auto"):
+@dataclass(frozen=True)
+class Choice:
+    """Where sandboxes are to run, with the settings read in. It means the same in any process."""
+
+    name: str = "auto"
+    oci_runtime: str | None = None
+
+
+def read_choice(asked: str | Choice | None = None, oci_runtime: str | None = None) -> Choice:
+    """What was asked for, by argument or else by setting."""
+    if isinstance(asked, Choice):
+        return asked
+    asked = asked or settings.get_text("backend") or "auto"
+    name = str(asked).strip().lower().replace("bwrap", "bubblewrap")
+    if name not in (*NAMES, "auto"):
         raise InputError(f"Unknown backend {asked!r:.60}. Choose from: auto, {', '.join(NAMES)}.")
-    return plain
+    return Choice(name, oci_runtime or settings.get_text("oci_runtime"))
 
 
-def connect(name: str) -> Backend:
+def connect(name: str, oci_runtime: str | None = None) -> Backend:
     """The named backend, or a `ToolkitError` that says how to get it."""
     if name == "docker":
-        from toolkit.backends.engine_address import find_engine
+        from toolkit.backends.docker.address import find_engine
 
-        return _docker(find_engine(), os.getpid())
+        return _docker(find_engine(), oci_runtime, os.getpid())
     if sys.platform != "linux":
         raise ToolkitError("The bubblewrap backend needs Linux. Use the docker backend.")
-    from toolkit.backends.bubblewrap import Bubblewrap
+    from toolkit.backends.bubblewrap.backend import Bubblewrap
 
     return Bubblewrap()
 
 
 @cache
-def _docker(address: str, pid: int) -> Backend:
+def _docker(address: str, oci_runtime: str | None, pid: int) -> Backend:
     """One client for each engine, and a new one after a fork: two processes cannot share its connections."""
-    from toolkit.backends.docker import Docker
+    from toolkit.backends.docker.backend import Docker
 
-    return Docker(address)
+    return Docker(address, oci_runtime)
 
 
-def choose(name: str | None = None, runtime: Runtime | None = None, workspace: Workspace = BARE) -> Backend:
+def choose(
+    asked: str | Choice | None = None, runtime: Runtime | None = None, workspace: Workspace = BARE
+) -> Backend:
     """The backend to use. `auto` takes the first that works, and there is no fallback without a sandbox."""
-    name = check_name(name)
+    choice = read_choice(asked)
+    name, oci_runtime = choice.name, choice.oci_runtime
     possible = [each for each in NAMES if runtime is None or each in runtime.backends]
     if runtime and name not in (*possible, "auto"):
         raise InputError(f"{runtime.name} does not run on {name}. Use the {' or '.join(possible)} backend.")
-    if oci_runtime := settings.get_text("oci_runtime"):
+    if oci_runtime:
         if name == "bubblewrap":
             raise InputError(f"The OCI runtime {oci_runtime!r} needs the docker backend, not bubblewrap.")
         name = "docker"  # Whoever asks for stronger isolation must not get weaker without a word.
@@ -57,7 +71,7 @@ def choose(name: str | None = None, runtime: Runtime | None = None, workspace: W
             raise InputError(f"The image {workspace.image!r} needs the docker backend, not bubblewrap.")
         name = "docker"
     if name != "auto" or len(possible) == 1:
-        return connect(possible[0] if name == "auto" else name)
+        return connect(possible[0] if name == "auto" else name, oci_runtime)
     faults = []
     for each in possible:
         try:

@@ -5,7 +5,6 @@ come to grief, no job has two.
 """
 
 import logging
-import os
 import socket
 import sys
 import threading
@@ -14,12 +13,12 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from toolkit import __version__, backends, settings
+from toolkit import __version__, backends
 from toolkit.backends.base import Progress
-from toolkit.batch.job import Job
-from toolkit.batch.machine import Machine, Setup
 from toolkit.errors import InputError, ToolkitError
-from toolkit.pool import MAX_SIZE
+from toolkit.grading.grader import Machine, Setup
+from toolkit.grading.job import Job
+from toolkit.grading.pool import MAX_SIZE
 
 ATTEMPTS = 3
 """Of one job, and of one node's actor."""
@@ -29,11 +28,9 @@ _PATIENCE = 10.0
 class _Actor:
     """Its methods return the toolkit's errors: Ray would wrap a raised one in a traceback."""
 
-    def start(self, version: str, oci_runtime: str | None, size: int, setup: Setup) -> ToolkitError | None:
+    def start(self, version: str, size: int, setup: Setup) -> ToolkitError | None:
         if version != __version__:
             return ToolkitError(f"It has toolkit {__version__}, not {version}.")
-        if oci_runtime:
-            os.environ["TOOLKIT_OCI_RUNTIME"] = oci_runtime
         try:
             backends.choose(setup.backend)
             self._machine = Machine(size, setup)
@@ -150,7 +147,7 @@ class Cluster:
             max_concurrency=node.slots,
             scheduling_strategy=ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.id, False),
         )(_Actor).remote()
-        started = actor.start.remote(__version__, settings.get_text("oci_runtime"), node.slots, self._setup)
+        started = actor.start.remote(__version__, node.slots, self._setup)
         if not ray.wait([started], timeout=3 * _PATIENCE)[0]:
             self._tell(f"waiting for Ray to free the CPUs of {node.address}")
         if error := self._get(started):

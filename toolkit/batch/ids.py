@@ -3,8 +3,8 @@
 import sqlite3
 from typing import Any
 
-from toolkit.batch.job import Id
 from toolkit.errors import InputError, ToolkitError
+from toolkit.grading.job import Id
 
 
 class Ids:

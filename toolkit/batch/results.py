@@ -13,9 +13,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from toolkit.batch import FORMAT
-from toolkit.batch.job import Id
 from toolkit.errors import InputError, ToolkitError
+from toolkit.grading import FORMAT
+from toolkit.grading.job import Id
 
 _OPENING = b'{"format": %d, "id": ' % FORMAT
 

@@ -14,9 +14,9 @@ from typing import Any, Protocol
 
 from toolkit.batch import lines
 from toolkit.batch.ids import Ids
-from toolkit.batch.job import Job, JobReader, id_of
 from toolkit.batch.results import Results, outcome
 from toolkit.errors import InputError, ToolkitError
+from toolkit.grading.job import Job, JobReader, id_of
 
 # So many in a row mean that the engine is gone, and every other job would fail in the same way.
 MAX_FAILURES = 10

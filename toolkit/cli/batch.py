@@ -99,15 +99,15 @@ def batch(
     A job is a line such as {"id": 1, "lang": "python", "code": "print(1)"}. It may lower the limits given
     here, but never raise them.
     """
-    from toolkit.batch.job import JobReader
-    from toolkit.batch.machine import Machine, Setup
     from toolkit.batch.results import Results
     from toolkit.batch.run import Batch, Tally
     from toolkit.batch.source import Source
+    from toolkit.grading.grader import Machine, Setup
+    from toolkit.grading.job import JobReader
 
     began, tally = monotonic(), Tally()
     out = None if str(out) == "-" else out
-    setup = Setup(isolation.lower(), backends.check_name(sandbox.backend), furnishing.workspaces())
+    setup = Setup(isolation.lower(), sandbox.choice, furnishing.workspaces())
     with ExitStack() as stack:
         # All that can be refused comes before the results file is touched.
         source = stack.enter_context(closing(Source(file, root)))
@@ -115,7 +115,7 @@ def batch(
         reader = JobReader(sandbox.limits, source.root)
         runner: Runner = Machine(jobs, setup)
         if ray is None:
-            backends.choose(sandbox.backend)
+            backends.choose(sandbox.choice)
         else:
             from toolkit.batch.cluster import Cluster
 

@@ -25,7 +25,7 @@ def build(
     backend: options.Backend = None,
 ) -> None:
     """Build runtimes now, so that a first evaluation need not."""
-    backends.check_name(backend)
+    backends.read_choice(backend)
     usual = [runtime for runtime in runtimes.available() if not runtime.on_request]
     wanted = [runtimes.find(name, services=True) for name in names or ()] or usual
     exit_code = 0

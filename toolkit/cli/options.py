@@ -1,7 +1,6 @@
 """Flags that several commands share, in groups that `flattened` spreads into a command's signature."""
 
 import inspect
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from toolkit import limits
+from toolkit import backends, limits
 from toolkit.limits import Limits
 
 
@@ -20,8 +19,6 @@ def complete_language(incomplete: str) -> list[str]:
 
 
 def complete_backend(incomplete: str) -> list[str]:
-    from toolkit import backends
-
     return [name for name in ("auto", *backends.NAMES) if name.startswith(incomplete)]
 
 
@@ -72,9 +69,9 @@ class SandboxFlags:
         Option("--network/--no-network", help="Let the code use the network.", rich_help_panel="Limits"),
     ] = None
 
-    def __post_init__(self) -> None:
-        if self.oci_runtime:  # A setting, so that processes which this one starts use it too.
-            os.environ["TOOLKIT_OCI_RUNTIME"] = self.oci_runtime
+    @property
+    def choice(self) -> backends.Choice:
+        return backends.read_choice(self.backend, self.oci_runtime)
 
     @property
     def limits(self) -> Limits:

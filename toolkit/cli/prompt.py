@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from toolkit import protocol, settings, text
+from toolkit import settings, text
+from toolkit.protocol import frames
 from toolkit.runtimes import Runtime
 
 _OPENS, _CLOSES = r"[(\[{]", r"[)\]}]"
@@ -29,7 +30,7 @@ def is_whole(code: str, runtime: Runtime) -> bool:
 def from_pipe(runtime: Runtime) -> Iterator[str]:
     """Lines are gathered until they are whole, and until what follows is not indented or an `else`."""
     source = text.decode(
-        text.read_stream(sys.stdin.buffer, "Standard input", protocol.MAX_CODE), "Standard input"
+        text.read_stream(sys.stdin.buffer, "Standard input", frames.MAX_CODE), "Standard input"
     )
     goes_on = re.compile(rf"[ \t]|{runtime.prompt.get('continues', '(?!)')}")
     start = retry = 0

@@ -4,7 +4,7 @@ from typing import Any
 
 import typer
 
-from toolkit import backends, runtimes, survey
+from toolkit import backends, doctor, runtimes
 from toolkit.cli import options, render
 
 app = typer.Typer()
@@ -13,7 +13,7 @@ app = typer.Typer()
 @app.command()
 def list_runtimes(as_json: options.Json = False) -> None:
     """List the languages, and whether each is ready on each backend."""
-    working = survey.working_backends()
+    working = doctor.working_backends()
     rows: list[dict[str, Any]] = [
         {
             "name": runtime.name,
@@ -21,7 +21,7 @@ def list_runtimes(as_json: options.Json = False) -> None:
             "aliases": runtime.aliases,
             "extensions": runtime.extensions,
             "backends": dict.fromkeys(backends.NAMES, "unavailable")
-            | {backend.name: survey.readiness(backend, runtime).state for backend in working},
+            | {backend.name: doctor.readiness(backend, runtime).state for backend in working},
             "note": runtime.note or None,
         }
         for runtime in runtimes.available()

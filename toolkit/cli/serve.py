@@ -9,16 +9,15 @@ from typing import Annotated, Any
 import typer
 from typer import Option
 
-from toolkit import backends
 from toolkit.cli.iris_options import IrisEnv, IrisServer
 from toolkit.cli.options import SandboxFlags, flattened
 from toolkit.cli.workspace import EachLanguageFlags
 from toolkit.errors import InputError
 from toolkit.languages.iris import settings as iris_settings
 from toolkit.limits import parse_limit
-from toolkit.mcp import entries
-from toolkit.mcp.address import Address, parse_host_name, read_tokens
-from toolkit.mcp.config import Config, server_limits, timeout_ceiling
+from toolkit.server.address import Address, parse_host_name, read_tokens
+from toolkit.server.config import Config, server_limits, timeout_ceiling
+from toolkit.server.mcp import entries
 from toolkit.units import parse_count, parse_duration
 
 app = typer.Typer()
@@ -75,7 +74,7 @@ def serve(
     furnishing: EachLanguageFlags,
 ) -> None:
     """Serve the sandboxes to AI clients over MCP. Here --max-output is 20K unless it is set."""
-    from toolkit.mcp.tools import chosen
+    from toolkit.server.mcp.tools import chosen
 
     address = None if http is None else Address.parse(http)
     limits = server_limits(sandbox.limits)
@@ -83,7 +82,7 @@ def serve(
     config = Config(
         tools=tuple(tools.lower().replace(",", " ").split()),
         limits=limits,
-        backend=backends.check_name(sandbox.backend),
+        backend=sandbox.choice,
         workspaces=furnishing.workspaces(),
         max_timeout=timeout_ceiling(limits, ceiling),
         max_sessions=parse_count(max_sessions, "--max-sessions"),
@@ -101,7 +100,7 @@ def serve(
     if not address and (token_file or allow_host):
         raise InputError("--token-file and --allow-host need --http.")
     if print_config is None:
-        from toolkit.mcp import server
+        from toolkit.server.mcp import server
 
         return server.serve(config, address)
     form = entries.find(print_config)
@@ -118,7 +117,7 @@ def serve(
 
 def _flags_again(context: typer.Context) -> list[str]:
     """The flags of this command, for a client that will run it from another folder."""
-    from toolkit.workspace import read_mounts
+    from toolkit.sandbox.workspace import read_mounts
 
     flags = []
     options: list[Any] = context.command.params

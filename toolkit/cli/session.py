@@ -13,7 +13,7 @@ import typer
 from toolkit.backends.base import to_stderr
 from toolkit.cli import options, render, workspace
 from toolkit.errors import InputError
-from toolkit.named.client import NamedSession, list_sessions
+from toolkit.sessions.named.client import NamedSession, list_sessions
 from toolkit.units import format_count, format_size
 
 app = typer.Typer(help="Manage the sessions that `eval --session` keeps.", no_args_is_help=True)
@@ -111,7 +111,7 @@ def put(
 ) -> None:
     """Copy a file or folder into a session. With --lang, start the session if it is not there."""
     session = NamedSession(
-        name, lang, limits=sandbox.limits, backend=sandbox.backend, **furnishing.arguments()
+        name, lang, limits=sandbox.limits, backend=sandbox.choice, **furnishing.arguments()
     )
     with _host_end(source, "rb") as host:
         _report("put", session.put(host, path))

@@ -9,8 +9,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 from typer.core import TyperCommand
 
-from toolkit import protocol, text
+from toolkit import text
 from toolkit.errors import InputError
+from toolkit.protocol import frames
 from toolkit.units import format_size
 
 Code = Annotated[
@@ -60,16 +61,16 @@ def read_code(code: str | None, file: Path | None) -> str:
     if not uses_stdin(code, file) and file is None:
         return code or ""
     # UTF-32 takes up to four times the room. The session applies the exact limit.
-    room = 4 * protocol.MAX_CODE
+    room = 4 * frames.MAX_CODE
     name = str(file) if file and not uses_stdin(code, file) else "Standard input"
     try:
         with open(os.dup(0) if uses_stdin(code, file) else name, "rb") as stream:
             data = stream.read(room + 1)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    if len(data) > (protocol.MAX_CODE + 3 if text.encoding_of(data) == "utf-8-sig" else room):
+    if len(data) > (frames.MAX_CODE + 3 if text.encoding_of(data) == "utf-8-sig" else room):
         raise InputError(
-            f"{name} is larger than {format_size(protocol.MAX_CODE)}, the most code that is accepted."
+            f"{name} is larger than {format_size(frames.MAX_CODE)}, the most code that is accepted."
         )
     return text.decode(data, name)
 
@@ -79,7 +80,7 @@ def read_input(path: Path | None, *, stdin_is_taken: bool) -> bytes | None:
     if path is None:
         return None
     if str(path) != "-":
-        return text.read_bytes(path, protocol.MAX_STDIN)
+        return text.read_bytes(path, frames.MAX_STDIN)
     if stdin_is_taken:
         raise InputError("Standard input cannot hold both the code and its input. Put one of them in a file.")
-    return text.read_stream(sys.stdin.buffer, "Standard input", protocol.MAX_STDIN)
+    return text.read_stream(sys.stdin.buffer, "Standard input", frames.MAX_STDIN)

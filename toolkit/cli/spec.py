@@ -50,8 +50,10 @@ def run(
     """Run specs. Each starts its server on this machine, outside any sandbox."""
     import asyncio
 
-    from toolkit.specs import loading, reports, results, runner
+    from toolkit.specs import reports, results
+    from toolkit.specs.load import loading
     from toolkit.specs.reports.terminal import Terminal
+    from toolkit.specs.run import runner
 
     suites, errors, notes = loading.load_paths(paths)
     for problem in (*notes, *errors):
@@ -62,7 +64,7 @@ def run(
     jobs = runner.plan(suites, tag or (), keyword)
     view, outcome = Terminal(sum(len(job.cases) for job in jobs), verbose=verbose), results.Run()
     options = runner.Options(
-        backends.check_name(backend), update_snapshot, view.suite, view.verdict, view.progress
+        backends.read_choice(backend), update_snapshot, view.suite, view.verdict, view.progress
     )
 
     async def until_stopped() -> None:
@@ -89,7 +91,7 @@ def check(paths: Paths, backend: Backend = None) -> None:
     """Find the mistakes in specs and in their scripts' syntax. Starts no server and runs no script."""
     import asyncio
 
-    from toolkit.specs import loading, syntax
+    from toolkit.specs.load import loading, syntax
     from toolkit.specs.reports import words
 
     suites, errors, notes = loading.load_paths(paths)
@@ -97,7 +99,7 @@ def check(paths: Paths, backend: Backend = None) -> None:
         _say(problem)
     if not (suites or errors):
         raise InputError("No spec was found.")
-    broken = asyncio.run(syntax.syntax_errors(suites, backends.check_name(backend), _say))
+    broken = asyncio.run(syntax.syntax_errors(suites, backends.read_choice(backend), _say))
     for problem in broken:
         _say(problem)
     for suite in suites:
@@ -133,6 +135,6 @@ def init(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    from toolkit.specs.model import json_schema
+    from toolkit.specs.load.model import json_schema
 
     print(json.dumps(json_schema(), indent=2))

@@ -15,8 +15,8 @@ from toolkit.errors import InputError
 from toolkit.result import Result
 
 if TYPE_CHECKING:
-    from toolkit.named.client import NamedSession
-    from toolkit.session import LazySession
+    from toolkit.sessions.named.client import NamedSession
+    from toolkit.sessions.session import LazySession
 
 _PATIENCE = 5.0
 Target: TypeAlias = "LazySession | NamedSession"
@@ -64,7 +64,7 @@ def opened(
     if name is not None:
         if iris_server or iris_env:
             raise InputError("A named session is a sandbox, and cannot be on an IRIS server. Leave out one.")
-        from toolkit.named.client import NamedSession
+        from toolkit.sessions.named.client import NamedSession
 
         yield NamedSession(name, lang, **asked)
         return
@@ -77,7 +77,7 @@ def opened(
 
         session = open_session(runtimes.find(lang).name, iris_server, iris_env, **asked)
     else:
-        from toolkit.session import LazySession
+        from toolkit.sessions.session import LazySession
 
         session = LazySession(lang, rollback=rollback, **asked)
     with session:

@@ -57,7 +57,7 @@ class EachLanguageFlags(WorkspaceFlags):
     ] = None
 
     def workspaces(self) -> dict[str, Workspace]:
-        from toolkit.workspace import for_each_language
+        from toolkit.sandbox.workspace import for_each_language
 
         return for_each_language(**self.arguments())
 
@@ -75,7 +75,7 @@ def _variables(flags: Iterable[str]) -> dict[str, str]:
 def prepare_artifacts(folder: Path | None) -> None:
     """Call this first: a folder that cannot be used should fail before the code has run, not after."""
     if folder is not None:
-        from toolkit.artifacts import save_all
+        from toolkit.files.artifacts import save_all
 
         save_all((), folder)
 
@@ -84,8 +84,8 @@ def deliver_artifacts(result: Result, folder: Path | None, *, quiet: bool = Fals
     """Save the result's artifacts, and unless `quiet` say where they are, or how to have them."""
     if not result.artifacts:
         return
-    from toolkit.artifacts import save_all
-    from toolkit.work_folder import printable, shown
+    from toolkit.files.artifacts import save_all
+    from toolkit.files.work_folder import printable, shown
 
     if folder is None:
         notes = [f"the code made {shown(each.path)}; --artifacts DIR saves it" for each in result.artifacts]

@@ -1,11 +1,11 @@
 """`${capture.NAME}`: a value from one reply, in a later test's input or expected values."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from toolkit.specs.document import Location
+from toolkit.mcp_client.reply import as_string
+from toolkit.specs.load.document import Location
 
 NAME = re.compile(r"[A-Za-z_][\w-]*")
 _USE = re.compile(r"\$(\$?)\{capture\.([^{}]*)\}")
@@ -17,10 +17,6 @@ def uses(value: Any, at: Location) -> Iterator[tuple[str, Location]]:
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from uses(inner, (*at, key))
-
-
-def as_string(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def fill(value: Any, captured: Mapping[str, Any]) -> Any:

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from toolkit.specs.document import as_text
-from toolkit.specs.reply import Reply
+from toolkit.mcp_client.reply import Reply
+from toolkit.specs import paths
+from toolkit.specs.load.document import as_text
 from toolkit.specs.results import Failure
 
 MAX_FAILURES_PER_RULE = 10
@@ -113,7 +114,7 @@ FIELD_RULES = tuple(_RULES)
 
 def _field(check: FieldRules, reply: Reply) -> Iterator[Failure]:
     path = check.path.value
-    matches = reply.find(path)
+    matches = paths.find(reply, path)
     if not matches and check.required:
         yield Failure("required", "was not found in the reply", check.path.line, path, "a value", reply.whole)
     for name, rule in check.rules.items():
@@ -129,7 +130,7 @@ def _field(check: FieldRules, reply: Reply) -> Iterator[Failure]:
 def _extra_fields(checks: Checks, line: int, reply: Reply) -> Iterator[Failure]:
     named: dict[int, tuple[Any, set[Any]]] = {}
     for each in checks.fields:
-        for match in reply.find(each.path.value):
+        for match in paths.find(reply, each.path.value):
             while (parent := match.parent) is not None:
                 if isinstance(parent.obj, dict):
                     named.setdefault(id(parent.obj), (parent, set()))[1].add(match.parts[-1])
@@ -178,7 +179,7 @@ def _timing(checks: Checks, reply: Reply) -> Iterator[Failure]:
 
 
 def _capture(name: str, path: Rule, reply: Reply, into: dict[str, Any]) -> Iterator[Failure]:
-    if values := [match.obj for match in reply.find(path.value)]:
+    if values := [match.obj for match in paths.find(reply, path.value)]:
         into[name] = values[0] if len(values) == 1 else values
     else:
         message = f"was not found, so '{name}' was not captured"

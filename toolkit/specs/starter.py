@@ -6,10 +6,10 @@ from typing import Any
 import yaml
 
 from toolkit.errors import InputError
-from toolkit.specs.client.server import Server
-from toolkit.specs.client.target import Target
-from toolkit.specs.client.transport import ServerError
-from toolkit.specs.model import Capabilities
+from toolkit.mcp_client.server import Server
+from toolkit.mcp_client.target import Target
+from toolkit.mcp_client.transport import ServerError
+from toolkit.specs.load.model import Capabilities
 from toolkit.specs.reports.words import visible
 
 _HEADER = """\

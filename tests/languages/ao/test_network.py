@@ -14,7 +14,7 @@ from tests.support import TOOLKIT, manual, wait_until
 from tests.support.ao import CLOSED_PORT, SERVER, URLS, Units, in_namespace, path_with_bwrap_in
 from tests.support.mcp import launch
 from toolkit import Limits, backends, evaluate, runtimes
-from toolkit.backends import docker_images
+from toolkit.backends.docker import images as docker_images
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao import network, relay, wallet
 from toolkit.languages.ao.messages import Message, evaluation

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolkit.cli import iris_render
+from toolkit.cli.iris import render as iris_render
 from toolkit.languages.iris import operations, sources
 from toolkit.languages.iris.failures import BadInput, explain
 from toolkit.result import Error, Result, Usage

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from toolkit.backends import Choice
 from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao import store
@@ -16,7 +17,7 @@ from toolkit.languages.ao.outcome import Outcome, from_result
 from toolkit.languages.ao.processes import Processes
 from toolkit.limits import Limits
 from toolkit.result import Result
-from toolkit.session import LazySession
+from toolkit.sessions.session import LazySession
 from toolkit.units import format_size
 
 USER = "local-owner-".ljust(43, "0")
@@ -67,7 +68,7 @@ class LocalProcesses(Processes):
         self,
         *,
         limits: Limits | None = None,
-        backend: str | None = None,
+        backend: str | Choice | None = None,
         on_progress: Progress | None = None,
         temporary: bool = False,
     ) -> None:

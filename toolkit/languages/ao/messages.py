@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from toolkit import protocol
 from toolkit.errors import InputError
+from toolkit.protocol import frames
 from toolkit.units import format_size
 
 Tags = Sequence[tuple[str, str]]
@@ -72,8 +72,8 @@ class Message:
             raise InputError(f"A message may have at most {MAX_TAGS} tags, not {len(self.tags)}.")
         if sum(_size(name + value, "A tag") for name, value in self.tags) > MAX_TAG_BYTES:
             raise InputError(f"The tags have more than {MAX_TAG_BYTES:,} bytes. Put long text in the data.")
-        if _size(self.data, "The data") > protocol.MAX_CODE:
-            raise InputError(f"The data is larger than {format_size(protocol.MAX_CODE)}, the most accepted.")
+        if _size(self.data, "The data") > frames.MAX_CODE:
+            raise InputError(f"The data is larger than {format_size(frames.MAX_CODE)}, the most accepted.")
 
     def fields(self, defaults: Mapping[str, str | None] | None = None) -> dict[str, object]:
         """As both workers take them, with each of `defaults` as a tag unless the message has its own."""

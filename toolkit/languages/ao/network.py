@@ -10,6 +10,7 @@ from typing import Any
 import tenacity
 
 from toolkit import runtimes
+from toolkit.backends import Choice
 from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao.failures import Failure
@@ -18,7 +19,7 @@ from toolkit.languages.ao.outcome import Outcome, Status, from_result
 from toolkit.languages.ao.processes import Processes
 from toolkit.languages.ao.relay import AUTHORITY, Relay
 from toolkit.limits import Limits
-from toolkit.session import LazySession
+from toolkit.sessions.session import LazySession
 
 READ_ATTEMPTS = 5
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 2.0
@@ -31,7 +32,7 @@ class NetworkProcesses(Processes):
         relay: Relay,
         *,
         limits: Limits | None = None,
-        backend: str | None = None,
+        backend: str | Choice | None = None,
         on_progress: Progress | None = None,
     ) -> None:
         # Of the user's limits only these two apply: the others are for code, and the relay runs none.

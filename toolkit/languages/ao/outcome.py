@@ -5,7 +5,7 @@ import re
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from toolkit.excerpt import Excerpt
+from toolkit.protocol.excerpt import Excerpt
 from toolkit.result import Status as SandboxStatus
 
 Status = SandboxStatus | Literal["not_owner", "no_result", "unknown"]

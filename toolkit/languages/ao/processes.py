@@ -9,7 +9,7 @@ from typing import Any, Self
 from toolkit.errors import ToolkitError
 from toolkit.languages.ao.messages import Message, evaluation
 from toolkit.languages.ao.outcome import Outcome, plain
-from toolkit.session import LazySession
+from toolkit.sessions.session import LazySession
 from toolkit.units import MIB
 
 

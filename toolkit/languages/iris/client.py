@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from toolkit.languages.iris.operations import HOME, Answer, Operations, Outcome, Request, Steps
 from toolkit.languages.iris.server import ServerSession
-from toolkit.session import Session
+from toolkit.sessions.session import Session
 
 Plan = Callable[[Operations], Steps]
 """An operation with its arguments."""

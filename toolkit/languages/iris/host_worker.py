@@ -13,10 +13,11 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from toolkit import protocol, runtimes
-from toolkit.exchange import Exchange
+from toolkit import runtimes
 from toolkit.languages.iris import settings
-from toolkit.sandbox import Order
+from toolkit.protocol import frames
+from toolkit.protocol.exchange import Exchange
+from toolkit.sandbox.connection import Order
 
 _POLL = 0.02
 
@@ -55,7 +56,7 @@ class HostWorker:
         facts: dict[str, Any] = {}
         try:
             with open(self._requests, "wb", closefd=False) as requests:
-                requests.write(protocol.dumps(request) + b"\n")
+                requests.write(frames.dumps(request) + b"\n")
             exchange.reply += self._await_reply(order, seconds, facts)
         except (EOFError, BrokenPipeError):
             self._kill()

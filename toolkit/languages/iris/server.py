@@ -6,17 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NoReturn
 
-from toolkit import protocol, runtimes
-from toolkit.async_session import AsyncSession
+from toolkit import runtimes
 from toolkit.errors import ToolkitError
 from toolkit.languages.iris import settings
 from toolkit.languages.iris.failures import UNUSABLE, BadInput, IrisError, explain
 from toolkit.languages.iris.host_worker import HostWorker
 from toolkit.limits import Limits, chosen
+from toolkit.protocol import frames
+from toolkit.protocol.verdict import Terms, judge
 from toolkit.result import Result
-from toolkit.sandbox import Order, deliver
-from toolkit.session import LazySession
-from toolkit.verdict import Terms, judge
+from toolkit.sandbox.connection import Order, deliver
+from toolkit.sessions.async_session import AsyncSession
+from toolkit.sessions.session import LazySession
 
 BACKEND = "external"
 _APPLIED = {"timeout", "max_output"}
@@ -92,7 +93,7 @@ class ServerSession(LazySession):
         assert self._worker
         exchange = self._worker.run(order, request, seconds)
         # From the reply itself: the result's copy is cut at max_output, which may be tiny.
-        error = protocol.loads(exchange.reply).get("error") if exchange.reply else None
+        error = frames.loads(exchange.reply).get("error") if exchange.reply else None
         result, data = judge(exchange, Terms(self.lang, BACKEND, self.limits, order.timeout, False))
         if error and error["type"] in UNUSABLE:
             if result.state == "lost":

@@ -9,10 +9,10 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import ValidationError
 
-from toolkit import protocol
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.lisp import reports
 from toolkit.languages.lisp.reports import Description, Listing, Report
+from toolkit.protocol import frames
 from toolkit.result import Result
 from toolkit.units import format_size
 
@@ -34,8 +34,8 @@ class Operation(Generic[R]):
 
     def __post_init__(self) -> None:
         for name, value in self.arguments.items():
-            if isinstance(value, str) and len(value.encode(errors="replace")) > protocol.MAX_CODE:
-                most = format_size(protocol.MAX_CODE)
+            if isinstance(value, str) and len(value.encode(errors="replace")) > frames.MAX_CODE:
+                most = format_size(frames.MAX_CODE)
                 raise InputError(f"The {name} is larger than {most}, the most that is accepted.")
 
     def read(self, result: Result, data: Any) -> R | None:

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from toolkit.specs.excerpts import CutJson
 from toolkit.specs.results import Failure, Run, ScriptResult, SuiteResult, Verdict
+from toolkit.specs.run.excerpts import CutJson
 from toolkit.specs.suite import Suite
 from toolkit.units import format_count
 

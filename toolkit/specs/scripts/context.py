@@ -6,7 +6,7 @@ import uuid
 from collections import deque
 from typing import Any
 
-from toolkit.specs.reply import Reply
+from toolkit.mcp_client.reply import Reply
 from toolkit.specs.results import Verdict
 from toolkit.specs.suite import Case, Suite
 

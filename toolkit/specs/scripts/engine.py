@@ -5,12 +5,13 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from toolkit.backends import Choice
 from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, chosen
+from toolkit.mcp_client.reply import load_json
 from toolkit.result import Result
-from toolkit.specs.model import Script, ScriptConfig
-from toolkit.specs.reply import load_json
+from toolkit.specs.load.model import Script, ScriptConfig
 from toolkit.specs.results import ScriptResult
 from toolkit.specs.scripts.sandboxes import Sandboxes
 from toolkit.units import MIB
@@ -44,7 +45,7 @@ class Engine:
     def __init__(
         self,
         config: ScriptConfig,
-        backend: str | None,
+        backend: str | Choice | None,
         on_progress: Progress | None,
         ceiling: Limits | None = None,
     ) -> None:

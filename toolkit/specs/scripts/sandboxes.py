@@ -16,10 +16,10 @@ from typing import Any
 
 from toolkit.backends.base import Progress
 from toolkit.errors import ToolkitError
+from toolkit.grading.pool import Pool
 from toolkit.limits import Limits
-from toolkit.pool import Pool
 from toolkit.result import Result
-from toolkit.session import LazySession, Session
+from toolkit.sessions.session import LazySession, Session
 
 MIN_PATIENCE, MAX_PATIENCE = 0.1, 1.0
 """Between these, a script waits as long as the last sandbox took to start before it asks for another."""
@@ -46,7 +46,7 @@ class Lease:
 
 class Sandboxes:
     def __init__(
-        self, language: str, limits: Limits, most: int, backend: str | None, on_progress: Progress | None
+        self, language: str, limits: Limits, most: int, backend: Any, on_progress: Progress | None
     ) -> None:
         self._language, self._most = language, most
         self._terms: dict[str, Any] = {"limits": limits, "backend": backend, "on_progress": on_progress}

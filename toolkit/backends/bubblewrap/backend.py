@@ -1,0 +1,112 @@
+"""The embedded backend: namespaces around the host's own interpreters, with no daemon and no image."""
+
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from toolkit import runtimes
+from toolkit.backends import base
+from toolkit.backends.base import BARE, Backend, Leftover, Pipe, Progress, Running, Workspace
+from toolkit.backends.bubblewrap import cache as bubblewrap_cache
+from toolkit.backends.bubblewrap import cgroups, host_view
+from toolkit.backends.bubblewrap import command as bubblewrap_command
+from toolkit.backends.bubblewrap.pipe import KEEPER, launch
+from toolkit.errors import ToolkitError
+from toolkit.limits import Limits
+from toolkit.runtimes import Runtime
+
+# A cgroup is made just before its keeper starts, so for a moment a sound one has none.
+_STARTING = 60
+
+
+class Bubblewrap(Backend):
+    name = "bubblewrap"
+
+    def __init__(self) -> None:
+        self._bwrap = bubblewrap_command.find_bwrap()
+
+    def describe(self) -> str:
+        version = subprocess.run([self._bwrap, "--version"], capture_output=True, text=True).stdout.strip()
+        return f"{version} at {self._bwrap}"
+
+    def is_built(self, runtime: Runtime) -> bool:
+        host_view.python_packages(runtime)
+        return bubblewrap_cache.entry(runtime).exists()
+
+    def build(
+        self, runtime: Runtime, progress: Progress = base.to_stderr, workspace: Workspace = BARE
+    ) -> None:
+        bubblewrap_cache.build(runtime, progress)
+        if workspace.packages:
+            from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+
+            bubblewrap_layers.build(runtime, workspace.packages, progress)
+
+    def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
+        view = bubblewrap_cache.view(runtime, network=limits.network)
+        view += ["--ro-bind", str(bubblewrap_cache.entry(runtime)), "/toolkit/runtime"]
+        if workspace.packages:
+            from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+
+            layer = bubblewrap_layers.entry(runtime, workspace.packages)
+            view += ["--ro-bind", str(layer), runtime.packages["path"]]
+        uid = bubblewrap_command.pick_uid()
+        if not workspace.mounts:
+            return launch(runtime, limits, uid, view)
+        from toolkit.backends.mounts import Staged
+
+        staged = Staged(workspace.mounts, uid, uid)
+        for mount in staged.mounts:
+            view += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
+        try:
+            pipe = launch(runtime, limits, uid, view)
+        except BaseException:
+            staged.release()
+            raise
+        pipe.on_started = staged.release
+        return pipe
+
+    def running(self) -> list[Running]:
+        return list({sandbox.id: sandbox for sandbox, _ in _keepers()}.values())
+
+    def leftovers(self) -> list[Leftover]:
+        keepers = list(_keepers())
+        wanted = {
+            bubblewrap_cache.supervisor_entry(),
+            *(Path(word) for _, words in keepers for word in words),
+        }
+        from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+
+        for runtime in runtimes.everything():
+            with suppress(ToolkitError):  # Its interpreter is gone, and so what was built for it is stale.
+                wanted.add(bubblewrap_cache.entry(runtime))
+                if runtime.packages:
+                    wanted.update(bubblewrap_cache.root().glob(f"{bubblewrap_layers.family(runtime)}*"))
+        stale = sorted(set(bubblewrap_cache.root().glob("[!.]*-*")) - wanted)
+        live = {cgroups.PREFIX + sandbox.id for sandbox, _ in keepers}
+        empty = [folder for folder in cgroups.existing() if folder.name not in live and _is_old(folder)]
+        return [Leftover(f"cache {path}", partial(shutil.rmtree, path)) for path in stale] + [
+            Leftover(f"cgroup {folder}", folder.rmdir) for folder in empty
+        ]
+
+
+def _is_old(folder: Path) -> bool:
+    try:
+        return folder.stat().st_mtime < time.time() - _STARTING
+    except OSError:
+        return False
+
+
+def _keepers() -> Iterator[tuple[Running, list[str]]]:
+    """This user's sandboxes, with their command lines. A keeper's name says all, so nothing is stored."""
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            words = os.fsdecode((process / "cmdline").read_bytes()).split("\0")
+            if len(words) > 3 and words[3].startswith(f"{KEEPER} ") and process.stat().st_uid == os.geteuid():
+                _, sandbox_id, lang, owner, started = words[3].split()
+                yield Running(sandbox_id, lang, owner, float(started)), words

@@ -1,0 +1,146 @@
+"""The `bwrap` command line: each flag that isolates a sandbox, with its reason."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from toolkit.backends import base
+from toolkit.backends.bubblewrap import host_view, seccomp
+from toolkit.errors import ToolkitError
+
+_NOBODY = 65534
+_UNUSED_UIDS = range(1_900_000_000, 2_000_000_000)  # Above systemd's ranges, below the sign bit.
+
+_FAULTS = {
+    ("setting up uid map", "RTM_NEWADDR"): (
+        "AppArmor does not let bubblewrap use user namespaces here (Ubuntu 24.04's default). Allow it:\n"
+        "    printf 'abi <abi/4.0>,\\nprofile bwrap {bwrap} flags=(unconfined) {{\\n  userns,\\n}}\\n'"
+        " | sudo tee /etc/apparmor.d/bwrap && sudo apparmor_parser -r /etc/apparmor.d/bwrap"
+    ),
+    ("new namespace", "Creating new namespace", "Can't mount proc", "make / slave", "pivot_root"): (
+        "This system does not allow the namespaces that a sandbox needs. Inside a container, start it with "
+        "`--privileged`, or mount an engine's socket and use the docker backend. On a host, allow user "
+        "namespaces: `sudo sysctl user.max_user_namespaces=15000 kernel.unprivileged_userns_clone=1`."
+    ),
+    ("Unknown option",): (
+        "This bubblewrap is too old to limit disk space, as is Ubuntu 22.04's. Install version 0.7 or later "
+        "(`conda install -c conda-forge bubblewrap`), or use the docker backend."
+    ),
+    ("setuid mode",): (
+        "A set-user-ID bubblewrap cannot limit disk space. Install one that uses user namespaces instead, "
+        "or use the docker backend."
+    ),
+}
+
+
+def explain(stderr: str) -> str:
+    """What bwrap said, and the fix if the fault is a known one."""
+    for signs, fix in _FAULTS.items():
+        if "bwrap:" in stderr and any(sign in stderr for sign in signs):
+            return f"{stderr}\n  {fix.format(bwrap=os.path.realpath(find_bwrap()))}"
+    return stderr
+
+
+def find_bwrap() -> str:
+    if not (path := shutil.which("bwrap")):
+        raise ToolkitError("bubblewrap is not installed. Install it: `sudo apt-get install bubblewrap`.")
+    return path
+
+
+def tools() -> dict[str, str]:
+    """The commands that entering a sandbox needs inside it, and their Debian packages."""
+    return {} if os.geteuid() else {"setpriv": "util-linux"}
+
+
+@cache
+def _all_uids_exist() -> bool:
+    return Path("/proc/self/uid_map").read_text().split() == ["0", "0", "4294967295"]
+
+
+def pick_uid() -> int:
+    """Under root, a uid of the sandbox's own: the kernel counts processes, pipes and keys by uid."""
+    if os.geteuid():
+        return 1000  # Only a name inside the user namespace. The host sees the caller's own uid.
+    return _UNUSED_UIDS[int.from_bytes(os.urandom(4)) % len(_UNUSED_UIDS)] if _all_uids_exist() else _NOBODY
+
+
+@dataclass
+class Command:
+    """A command line, and the descriptors that it names. Close them once it has started."""
+
+    words: list[str] = field(default_factory=list)
+    descriptors: list[int] = field(default_factory=list)
+
+    def data(self, content: bytes) -> str:
+        """`content` must fit in the smallest pipe, 4K. Not a memfd: conda's Python has no call for one."""
+        descriptor, writer = os.pipe()
+        self.descriptors.append(descriptor)
+        with open(writer, "wb") as file:
+            file.write(content)
+        return str(descriptor)
+
+    def close(self) -> None:
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+
+def _with_open_parents(view: list[str]) -> list[str]:
+    """bwrap makes a mount's missing parents for its own user alone, who under root is not the sandbox's."""
+    words, seen = [], {"/", "/etc"}
+    for option, source, target in zip(view[::3], view[1::3], view[2::3], strict=True):
+        if (parent := os.path.dirname(target)) not in seen and (
+            option != "--ro-bind-try" or os.path.exists(source)
+        ):
+            seen.add(parent)
+            words += ["--dir", parent]
+        words += [option, source, target]
+    return words
+
+
+def command(
+    *,
+    uid: int,
+    view: list[str],
+    space: Mapping[str, int],
+    network: bool,
+    env: Mapping[str, str],
+    folder: str,
+    run: list[str],
+) -> Command:
+    """A sandbox that shows `view`, can write only to `space`, and runs `run` as its PID 1.
+
+    `view` is bwrap's options that have a source and a target.
+    """
+    made = Command([find_bwrap()])
+    words = made.words
+    words += ["--seccomp", made.data(seccomp.program())]  # bwrap also sets no_new_privs.
+    words += ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1"]
+    words += [] if network else ["--unshare-net"]
+    words += ["--hostname", base.HOSTNAME, "--proc", "/proc", "--dev", "/dev", "--clearenv"]
+    words += ["--mqueue", "/dev/mqueue"]  # Queues exist without it, but could not be seen or wiped.
+    for name, value in {**base.ENVIRONMENT, "PATH": host_view.search_path(view), **env}.items():
+        words += ["--setenv", name, value]
+    for path, size in space.items():
+        words += ["--perms", "1777", "--size", str(size), "--tmpfs", path]
+    words += ["--dir", "/etc"]
+    for path, content in {
+        "/etc/passwd": f"sandbox:x:{uid}:{uid}::/work:/bin/sh\n",
+        "/etc/group": f"sandbox:x:{uid}:\n",
+        "/etc/hosts": f"127.0.0.1 localhost {base.HOSTNAME}\n::1 localhost\n",
+    }.items():
+        words += ["--perms", "0644", "--file", made.data(content.encode()), path]
+    # After the writable places, in case an interpreter lives under one of their names.
+    words += _with_open_parents(view)
+    # Both are uncapped tmpfs that the sandbox's user would otherwise own.
+    words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", folder, "--cap-drop", "ALL"]
+    if os.geteuid():
+        words += ["--unshare-user", "--uid", str(uid), "--gid", str(uid), "--", *run]
+    else:
+        # Under root a user namespace would only rename root. Keep just enough to really change uid.
+        words += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"]
+        words += ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "--inh-caps=-all"]
+        words += ["--bounding-set=-all", "--", *run]
+    return made

@@ -1,0 +1,181 @@
+"""A bubblewrap sandbox's process, and its stdin and stdout.
+
+A small shell stays outside as the sandbox's keeper. It puts bwrap in the cgroup before that starts, and
+removes the cgroup afterwards, even when the owner was killed. It leads a session of its own, so the sandbox
+has no terminal to reach, and one signal to its group ends everything.
+"""
+
+import os
+import select
+import signal
+import subprocess
+import time
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from toolkit.backends import base
+from toolkit.backends.base import Ending, Pipe
+from toolkit.backends.bubblewrap import cgroups
+from toolkit.backends.bubblewrap import command as bubblewrap_command
+from toolkit.backends.bubblewrap.cgroups import Cgroup
+from toolkit.backends.bubblewrap.command import Command, explain
+from toolkit.errors import ToolkitError
+from toolkit.limits import Limits
+from toolkit.runtimes import Runtime
+
+KEEPER = "toolkit-sandbox"
+# Arguments: the files that join the cgroup, then `--`, then the command.
+_SCRIPT = """
+(while [ "$1" != -- ]; do echo 0 >"$1" || exit; shift; done; shift; exec "$@")
+count=$#
+for file do [ "$file" = -- ] && break; set -- "$@" "${file%/*}"; done
+shift "$count"
+[ $# = 0 ] || exec rmdir "$@"
+"""
+_CLOSE_TIMEOUT = 2.0
+_open: "weakref.WeakSet[ProcessPipe]" = weakref.WeakSet()
+
+
+class ProcessPipe(Pipe):
+    def __init__(self, label: str, cgroup: Cgroup, command: Command) -> None:
+        self._cgroup = cgroup
+        self._owner = os.getpid()
+        self.on_started: Callable[[], None] | None = None
+        """Called once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
+        self._keeper = subprocess.Popen(
+            [
+                "/bin/sh",
+                "-c",
+                _SCRIPT,
+                f"{KEEPER} {label}",
+                *cgroup.entrances,
+                "--",
+                *cgroup.wrapper,
+                *command.words,
+            ],
+            pass_fds=command.descriptors,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            bufsize=0,
+            cwd="/",
+            env=cgroups.environment(),
+            start_new_session=True,
+        )
+        files = (self._keeper.stdin, self._keeper.stdout, self._keeper.stderr)
+        self._files = [file for file in files if file]
+        self._input, self._output, self._errors = (file.fileno() for file in self._files)
+        os.set_blocking(self._input, False)
+        os.set_blocking(self._errors, False)
+        self._readable = select.poll()
+        self._readable.register(self._output, select.POLLIN)
+        _open.add(self)
+
+    def send(self, data: bytes, timeout: float) -> None:
+        rest = memoryview(data)
+        deadline = None
+        while rest:
+            try:
+                rest = rest[os.write(self._input, rest) :]
+            except BlockingIOError:
+                deadline = deadline or time.monotonic() + timeout
+                writable = select.poll()
+                writable.register(self._input, select.POLLOUT)
+                if not writable.poll(1000) and time.monotonic() > deadline:
+                    raise TimeoutError from None
+            except OSError:
+                raise EOFError from None
+
+    def wait(self, timeout: float) -> None:
+        self._readable.poll(timeout * 1000)
+
+    def receive(self, timeout: float) -> bytes:
+        if self._output < 0:
+            raise EOFError
+        if not self._readable.poll(timeout * 1000):
+            return b""
+        if data := os.read(self._output, 1 << 16):
+            if self.on_started:
+                self._note_start()
+            return data
+        raise EOFError
+
+    def ending(self) -> Ending:
+        try:
+            return Ending(explain(os.read(self._errors, 4096).decode(errors="replace").strip()))
+        except OSError:
+            return Ending()
+
+    def close(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        self._files[0].close()
+        deadline = time.monotonic() + _CLOSE_TIMEOUT
+        with suppress(EOFError):  # The keeper holds stdout open until it has cleaned up.
+            while time.monotonic() < deadline:
+                self.receive(_CLOSE_TIMEOUT)
+        self.kill()
+
+    def kill(self) -> None:
+        if os.getpid() != self._owner:
+            return
+        with suppress(ProcessLookupError):  # Not yet waited for, so its pid is not yet anyone else's.
+            os.killpg(self._keeper.pid, signal.SIGKILL)
+        self._keeper.wait()
+        self._let_go()
+        self._cgroup.remove()
+        self._note_start()
+
+    def _note_start(self) -> None:
+        if self.on_started:
+            self.on_started()
+            self.on_started = None
+
+    def _let_go(self) -> None:
+        self._input = self._output = self._errors = -1
+        for file in self._files:
+            file.close()
+
+
+def launch(
+    runtime: Runtime,
+    limits: Limits,
+    uid: int,
+    view: list[str],
+    *,
+    env: Mapping[str, str] | None = None,
+    folder: str = "/work",
+    run: Sequence[str] = base.SUPERVISOR_COMMAND,
+) -> ProcessPipe:
+    """Start a sandbox under these limits. The other arguments are those of `bubblewrap_command.command`."""
+    sandbox_id = os.urandom(6).hex()
+    cgroup = cgroups.create(sandbox_id, limits)
+    command = Command()
+    try:
+        command = bubblewrap_command.command(
+            uid=uid,
+            view=view + cgroup.mounts,
+            space=base.writable_space(limits.disk),
+            network=limits.network,
+            env=env or {},
+            folder=folder,
+            run=list(run),
+        )
+        return ProcessPipe(f"{sandbox_id} {runtime.name} {os.getpid()} {time.time():.0f}", cgroup, command)
+    except BaseException as error:
+        cgroup.remove()
+        if isinstance(error, OSError):
+            raise ToolkitError(f"Cannot start a sandbox: {error.strerror}.") from None
+        raise
+    finally:
+        command.close()
+
+
+def _let_go_after_fork() -> None:
+    """A child that kept the pipe would keep the sandbox alive after its owner was killed."""
+    for pipe in list(_open):
+        pipe._let_go()
+
+
+os.register_at_fork(after_in_child=_let_go_after_fork)

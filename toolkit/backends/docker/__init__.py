@@ -1,0 +1,1 @@
+"""The portable backend: a container on any engine with Docker's API."""

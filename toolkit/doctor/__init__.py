@@ -1,0 +1,111 @@
+"""What works on this machine: each backend, each runtime on it, and what holds each limit."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from toolkit import backends, runtimes
+from toolkit.backends.base import Backend
+from toolkit.errors import InputError, ToolkitError
+from toolkit.limits import Limits
+from toolkit.runtimes import Runtime
+from toolkit.sandbox.connection import Sandbox
+
+_WEAK = (
+    "No cgroup holds {limits}, so the supervisor samples the sandbox every 10 ms, and code can overshoot "
+    "by what it takes in that time. {fix}"
+)
+_FIXES = {
+    "bubblewrap": "For the kernel's limits, use the docker backend, or log in to a systemd session on "
+    "cgroup v2 (`loginctl enable-linger $USER`). For cpus, systemd must be 252 or newer.",
+    "docker": "If the engine ignores limits, `docker info` says why: a rootless one needs cgroup v2. "
+    "gVisor has a cgroup, but hides it.",
+}
+
+
+@dataclass(frozen=True)
+class Readiness:
+    state: Literal["ready", "not built", "unavailable"]
+    fault: str | None = None
+
+
+@dataclass
+class Report:
+    backend: str
+    description: str | None = None
+    fault: str | None = None
+    """Why no sandbox can start, and the fix."""
+    limits: dict[str, str] = field(default_factory=dict)
+    """What enforces each limit, as a real sandbox reported it. Empty if none has been built to ask."""
+    caveat: str | None = None
+    runtimes: dict[str, Readiness] = field(default_factory=dict)
+
+
+def working_backends(name: str | None = None) -> list[Backend]:
+    """The named backend; or, with no name, each that answers."""
+    if name is not None and (name := backends.read_choice(name).name) != "auto":
+        return [backends.connect(name)]
+    found = []
+    for each in backends.NAMES:
+        try:
+            found.append(backends.connect(each))
+        except ToolkitError:
+            continue
+    return found
+
+
+def readiness(backend: Backend, runtime: Runtime) -> Readiness:
+    if backend.name not in runtime.backends:
+        return Readiness("unavailable", f"It needs the {' or '.join(runtime.backends)} backend.")
+    try:
+        return Readiness("ready" if backend.is_built(runtime) else "not built")
+    except ToolkitError as fault:
+        return Readiness("unavailable", str(fault))
+
+
+def _mechanisms(backend: Backend, ready: list[Runtime]) -> dict[str, str]:
+    probe = runtimes.find("python")
+    if backend.name == "bubblewrap":  # There it builds at once, and downloads nothing.
+        backend.build(probe, lambda _: None)
+    elif probe not in ready:
+        if not (usual := [runtime for runtime in ready if not runtime.limits]):
+            return {}
+        probe = usual[0]
+    sandbox = Sandbox(backend, probe, Limits(cpus=0.5), start=None)
+    sandbox.close()
+    return {
+        "timeout": "supervisor, then host",
+        "cpu_time": "supervisor",
+        **{name: str(sandbox.mechanisms[name]) for name in ("cpus", "memory", "pids")},
+        "disk": "tmpfs size",
+        "max_output": "supervisor, then host",
+        "stack": "rlimit",
+        "network": "network namespace",
+    }
+
+
+def examine(name: str) -> Report:
+    report = Report(name)
+    try:
+        backend = backends.connect(name, backends.read_choice(name).oci_runtime)
+        report.description = backend.describe()
+        states = {runtime: readiness(backend, runtime) for runtime in runtimes.available()}
+        report.limits = _mechanisms(
+            backend, [runtime for runtime in states if states[runtime].state == "ready"]
+        )
+        report.runtimes = {runtime.name: readiness(backend, runtime) for runtime in states}
+    except ToolkitError as fault:
+        report.fault = str(fault)
+    if watched := [limit for limit in ("memory", "cpus") if report.limits.get(limit) == "supervisor"]:
+        report.caveat = _WEAK.format(limits=" or ".join(watched), fix=_FIXES[name])
+    return report
+
+
+def backend_in_use(name: str | None, reports: list[Report]) -> str | None:
+    """The backend that an evaluation gets, if a sandbox starts on it. One that fails has no fallback."""
+    try:
+        chosen = backends.choose(name).name
+    except InputError:
+        raise
+    except ToolkitError:
+        return None
+    return chosen if any(report.backend == chosen and not report.fault for report in reports) else None

@@ -1,0 +1,1 @@
+"""Copies files between the host and a sandbox."""

@@ -1,0 +1,128 @@
+"""A server at a URL, over Streamable HTTP: each message is a POST, answered by JSON or an event stream."""
+
+import asyncio
+import contextlib
+import json
+from dataclasses import dataclass
+
+import httpx2
+
+from toolkit.mcp_client.reply import load_json
+from toolkit.mcp_client.target import Target
+from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError
+
+_SESSION = "mcp-session-id"
+_VERSION = "mcp-protocol-version"
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass
+class _Place:
+    event_id: str = ""
+    retry_ms: int = 1000
+
+
+class Http:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._session: dict[str, str] = {}
+        self._version: dict[str, str] = {}
+        self._client: httpx2.AsyncClient | None = None
+
+    async def open(self, listener: Listener) -> None:
+        self._listener = listener
+        usual = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+        try:
+            self._client = httpx2.AsyncClient(
+                headers=usual | {name.lower(): value for name, value in self._target.headers.items()},
+                timeout=None,
+                limits=httpx2.Limits(max_connections=None),
+                trust_env=httpx2.URL(self._target.url).host not in _LOOPBACK,
+            )
+        except (httpx2.InvalidURL, ImportError, ValueError) as error:
+            raise ServerError(f"the URL, or a proxy setting, cannot be used: {error}") from None
+
+    async def send(self, message: Message, headers: dict[str, str]) -> None:
+        if self._client is None:
+            raise ServerError("the connection is closed")
+        awaited = message.get("id") if "method" in message else None
+        self._version = {_VERSION: headers[_VERSION]} if _VERSION in headers else {}
+        try:
+            async with self._client.stream(
+                "POST", self._target.url, content=json.dumps(message), headers=self._session | headers
+            ) as response:
+                if response.status_code == 404 and self._session:
+                    self._listener.lost("the server ended the session (HTTP 404)")
+                if _SESSION in response.headers:
+                    self._session = {_SESSION: response.headers[_SESSION]}
+                if awaited is None:
+                    return
+                if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+                    await self._stream(self._client, response, awaited)
+                else:
+                    await self._body(response, awaited)
+        except httpx2.HTTPError as error:
+            raise ServerError(f"the HTTP request failed: {str(error) or type(error).__name__}") from None
+        except ValueError as error:
+            raise ServerError(f"the server sent a broken message: {error}") from None
+
+    async def _stream(self, client: httpx2.AsyncClient, first: httpx2.Response, awaited: object) -> None:
+        """A server may close a stream whose events have ids, and go on with it in answer to a GET."""
+        place = _Place()
+        await self._events(first, awaited, place)
+        while self._listener.awaits(awaited):
+            if not place.event_id:
+                raise ServerError("the event stream ended without a reply")
+            await asyncio.sleep(place.retry_ms / 1000)
+            headers = self._session | self._version | {"last-event-id": place.event_id}
+            async with client.stream("GET", self._target.url, headers=headers) as response:
+                if not response.is_success:
+                    raise ServerError(f"the event stream could not be resumed (HTTP {response.status_code})")
+                await self._events(response, awaited, place)
+
+    async def _events(self, response: httpx2.Response, awaited: object, place: _Place) -> None:
+        async for event in httpx2.EventSource(response, MAX_MESSAGE):
+            place.event_id = event.id or place.event_id
+            if event.retry is not None:
+                place.retry_ms = min(max(event.retry, 10), 86_400_000)
+            if event.data and event.event == "message":
+                self._listener.receive(event.data)
+                if not self._listener.awaits(awaited):
+                    return
+
+    async def _body(self, response: httpx2.Response, awaited: object) -> None:
+        body = bytearray()
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_MESSAGE:
+                raise ServerError(f"the server sent a message of more than {MAX_MESSAGE >> 20} MiB")
+        with contextlib.suppress(ValueError):
+            self._listener.receive(bytes(body))
+            if self._listener.awaits(awaited):
+                # The error for a request that was refused unread has no id, but it is the answer.
+                refusal = load_json(bytes(body))
+                if isinstance(refusal, dict) and isinstance(refusal.get("error"), dict):
+                    self._listener.receive(json.dumps(refusal | {"id": awaited}))
+        if self._listener.awaits(awaited):
+            moved = f" to {response.headers['location']}" if response.has_redirect_location else ""
+            status = f"HTTP {response.status_code} {response.reason_phrase}{moved}"
+            raise ServerError(
+                f"the server answered {status}, with no JSON-RPC reply: {body.decode(errors='replace')}"
+            )
+
+    def stderr(self) -> str:
+        return ""
+
+    async def close(self, *, politely: bool) -> None:
+        client, self._client = self._client, None
+        if client is None:
+            return
+        try:
+            if self._session and politely:
+                with contextlib.suppress(httpx2.HTTPError):
+                    timeout = self._target.shutdown_timeout
+                    await client.delete(
+                        self._target.url, headers=self._session | self._version, timeout=timeout
+                    )
+        finally:
+            await client.aclose()

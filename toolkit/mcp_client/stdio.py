@@ -1,0 +1,129 @@
+"""A server that we start: one JSON message a line, each way."""
+
+import asyncio
+import contextlib
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from toolkit.mcp_client.target import Target
+from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError
+
+STDERR_TAIL = 64 << 10
+_EXIT_GRACE = 1.0
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
+
+
+class Stdio(asyncio.SubprocessProtocol):
+    def __init__(self, target: Target, warnings: list[str]) -> None:
+        self._target = target
+        self._warnings = warnings
+        self._process: asyncio.SubprocessTransport | None = None
+        self._lifeline: int | None = None
+        self._line = bytearray()
+        self._stderr = bytearray()
+        self._strayed = False
+        self._gone = asyncio.Event()
+
+    async def open(self, listener: Listener) -> None:
+        self._listener = listener
+        target, env = self._target, os.environ | self._target.env
+        program = target.command[0]
+        if target.cwd and not os.path.isdir(target.cwd):
+            raise ServerError(f"working_dir {target.cwd} is not a folder")
+        located = os.path.join(target.cwd or "", program) if "/" in program else program
+        if not shutil.which(located, path=env.get("PATH")):
+            hint = "; put its arguments in 'args'" if " " in program else ""
+            raise ServerError(f"the command '{program}' was not found, or is not executable{hint}")
+        theirs, self._lifeline = os.pipe()
+        try:
+            self._process, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                *(sys.executable, "-I", "-S", _KEEPER, str(theirs), *target.command),
+                env=env,
+                cwd=target.cwd,
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            raise ServerError(f"the command '{program}' could not be run: {error}") from None
+        finally:
+            os.close(theirs)
+
+    def _stdin(self) -> asyncio.WriteTransport:
+        pipe = self._process.get_pipe_transport(0) if self._process else None
+        assert isinstance(pipe, asyncio.WriteTransport)
+        return pipe
+
+    async def send(self, message: Message, headers: dict[str, str]) -> None:
+        if not self._stdin().is_closing():
+            self._stdin().write(json.dumps(message).encode() + b"\n")
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._stderr += data
+            if len(self._stderr) > STDERR_TAIL:
+                # Cutting at a line's end leaves no half of a secret.
+                cut = self._stderr.find(b"\n", -STDERR_TAIL, -1)
+                del self._stderr[: cut + 1 if cut >= 0 else -STDERR_TAIL]
+            return
+        *ended, rest = data.split(b"\n")
+        for end in ended:
+            line, self._line = bytes(self._line + end).strip(), bytearray()
+            if line:
+                self._deliver(line)
+        self._line += rest
+        if len(self._line) > MAX_MESSAGE:
+            self._line.clear()
+            self._listener.lost(f"the server sent a message of more than {MAX_MESSAGE >> 20} MiB")
+
+    def _deliver(self, line: bytes) -> None:
+        try:
+            self._listener.receive(line)
+        except ValueError as error:
+            if line.startswith(b"{") and b'"jsonrpc"' in line:
+                self._listener.lost(f"the server sent a broken message: {error}")
+            elif not self._strayed:
+                self._strayed = True
+                text = line.decode(errors="replace")
+                self._warnings.append(
+                    f"the server wrote lines to stdout that are not JSON-RPC, first: {text}"
+                )
+
+    def process_exited(self) -> None:
+        # Normally the pipes end at once, but a process that the keeper could not kill may hold them.
+        asyncio.get_running_loop().call_later(_EXIT_GRACE, self.connection_lost, None)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        code = abs(self._process.get_returncode() or 0) if self._process else 0
+        killed = f" ({signal.Signals(code - 128).name})" if code - 128 in set(signal.Signals) else ""
+        self._gone.set()
+        self._listener.lost(f"the server exited with code {code}{killed}")
+
+    def stderr(self) -> str:
+        return self._stderr.decode(errors="replace")
+
+    async def _wait(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._gone.wait(), seconds)
+        return self._gone.is_set()
+
+    async def close(self, *, politely: bool) -> None:
+        lifeline, self._lifeline = self._lifeline, None
+        if lifeline is None:
+            return
+        try:
+            if self._process and politely:
+                self._stdin().close()
+                if not await self._wait(min(_EXIT_GRACE, self._target.shutdown_timeout)):
+                    with contextlib.suppress(BrokenPipeError):
+                        os.write(lifeline, b"!")
+                    await self._wait(self._target.shutdown_timeout)
+        finally:
+            os.close(lifeline)
+            if self._process:
+                await self._wait(10)
+                self._process.close()

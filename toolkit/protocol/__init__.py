@@ -1,0 +1,1 @@
+"""What passes between the host and a supervisor, and what it means. Nothing here does I/O."""

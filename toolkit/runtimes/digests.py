@@ -1,0 +1,33 @@
+"""Names for what is built from source folders, which change whenever those folders do."""
+
+import hashlib
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+_NOT_SOURCE = {"__pycache__", "node_modules"}
+
+
+def source_files(folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each file that goes into an image, with its name inside `folder`, in a fixed order."""
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(set(folders) - _NOT_SOURCE)
+        inside = parent[len(str(folder)) + 1 :].replace(os.sep, "/")
+        for name in sorted(files):
+            yield f"{inside}/{name}" if inside else name, Path(parent, name)
+
+
+@cache
+def _content_hash(folder: Path) -> str:
+    content = hashlib.sha256()
+    for name, path in source_files(folder):
+        data = path.read_bytes()
+        content.update(f"{name}\0{len(data)}\0".encode() + data)
+    return content.hexdigest()
+
+
+def digest(*inputs: Path | str) -> str:
+    """A short name for what is built from these folders and strings: it changes whenever they do."""
+    parts = (_content_hash(part) if isinstance(part, Path) else part for part in inputs)
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""What to start (`spec`), and one live sandbox (`connection`)."""

@@ -1,0 +1,90 @@
+"""What the operator chose. No tool argument changes any of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from toolkit import runtimes, settings
+from toolkit.backends import Choice
+from toolkit.backends.base import Workspace
+from toolkit.errors import InputError
+from toolkit.languages.iris.settings import Server
+from toolkit.limits import Limits, chosen
+from toolkit.runtimes import Runtime
+from toolkit.units import KIB, MIB, format_size
+
+MAX_MESSAGE = 16 * MIB
+TOO_LARGE = f"The message is larger than {format_size(MAX_MESSAGE)}, the most that is accepted."
+MAX_OUTPUT = 20 * KIB
+MAX_TIMEOUT = 300.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Config:
+    tools: tuple[str, ...] = ("default",)
+    limits: Limits = field(default_factory=Limits)
+    """The operator's flags and settings. What they leave out is up to each runtime."""
+    backend: Choice = field(default_factory=Choice)
+    workspaces: Mapping[str, Workspace]
+    """For each language."""
+    max_timeout: float = MAX_TIMEOUT
+    max_sessions: int = 64
+    max_client_sessions: int = 16
+    idle_timeout: float = 3600.0
+    rollback: bool = True
+    structured: bool = False
+    tokens: tuple[str, ...] = field(default=(), repr=False)
+    allowed_hosts: tuple[str, ...] = ()
+    specs: tuple[Path, ...] = ()
+    iris_server: Server | None = None
+    ao_network: Path | None = None
+    """The wallet that the AO tools sign with. Without one, their processes are local."""
+    _limits: dict[Runtime, Limits] = field(default_factory=dict, init=False, repr=False)
+
+    def limits_for(self, runtime: Runtime) -> Limits:
+        if runtime not in self._limits:
+            self._limits[runtime] = runtime.limits_for(self.limits)
+        return self._limits[runtime]
+
+    @cached_property
+    def runtimes(self) -> list[Runtime]:
+        """The languages on offer."""
+        return [
+            each
+            for each in runtimes.available()
+            if self.backend.name in ("auto", *each.backends) and self._permits(each)
+        ]
+
+    def runtime(self, lang: str) -> Runtime:
+        """The language that a caller named."""
+        try:
+            found = runtimes.find(lang)
+        except InputError:
+            names = ", ".join(each.name for each in self.runtimes)
+            raise InputError(f"Bad argument 'lang': {lang!r:.60} is unknown. Choose from: {names}.") from None
+        if not self._permits(found):
+            raise InputError(
+                f"This server does not offer {found.name}. "
+                f"Its operator can add it with --tools default,{found.name}."
+            )
+        return found
+
+    def _permits(self, runtime: Runtime) -> bool:
+        # Such a runtime downloads gigabytes and has larger limits, which is not for a caller to choose.
+        return not runtime.on_request or "all" in self.tools or runtime.name in self.tools
+
+
+def server_limits(flags: Limits | None) -> Limits:
+    """The flags over the settings, with an output cap that suits a model where neither gives one."""
+    return Limits(**{"max_output": MAX_OUTPUT, **settings.configured_limits(), **chosen(flags)})
+
+
+def timeout_ceiling(limits: Limits, asked: float | None) -> float:
+    if asked is None:
+        return max(MAX_TIMEOUT, limits.timeout)
+    if chosen(limits).get("timeout", 0) > asked:
+        raise InputError(
+            f"The timeout of {limits.timeout:g} s is above --max-timeout, {asked:g} s. Change one of them."
+        )
+    return asked

@@ -1,0 +1,73 @@
+"""What the model is told about this server. It is made from the configuration, and so never waits."""
+
+from collections.abc import Mapping
+
+from toolkit.backends.base import Workspace
+from toolkit.limits import Limits
+from toolkit.server.config import Config
+from toolkit.server.mcp.tool import Group
+from toolkit.units import format_size
+
+_ANSWERS = (
+    "An answer has [stdout], [stderr] and [warnings] where there are any, then a `=> ` line for each value "
+    "of the last expression, or [ERROR] and [Backtrace]. A limit is named in brackets, such as [timeout] or "
+    "[memory_limit]. Definitions outlive errors, timeouts and cancelled calls, unless the answer says "
+    "[state lost]. [rolled back] means that only this call's changes were undone.\n"
+    "Code that reads standard input gets the `stdin` argument, then end of file. Long output keeps its head "
+    "and tail. The first call in a language can take minutes if its runtime has to be built; build-runtime "
+    "does that ahead of time."
+)
+
+
+def limits_in_words(limits: Limits, timeout: float, max_output: int, max_timeout: float) -> str:
+    cpu_time = f", {limits.cpu_time:g} s of CPU time a call" if limits.cpu_time else ""
+    return (
+        f"timeout {timeout:g} s (at most {max_timeout:g} s){cpu_time}, max-output {format_size(max_output)}, "
+        f"memory {format_size(limits.memory)}, disk {format_size(limits.disk)}, {limits.cpus:g} CPU, "
+        f"{limits.pids} processes, network {'on' if limits.network else 'off'}"
+    )
+
+
+def _furnishing(workspaces: Mapping[str, Workspace]) -> list[str]:
+    """For the model, which is told neither where a mount is on the host nor a variable's value."""
+    mounts = {mount: None for each in workspaces.values() for mount in each.mounts}
+    lists = {
+        "Mounts": [f"{m.target} ({'writable' if m.writable else 'read-only'})" for m in mounts],
+        "Environment variables": sorted({name for each in workspaces.values() for name in each.env}),
+        **{f"Packages for {lang}": each.packages for lang, each in workspaces.items()},
+        **{f"Image for {lang}": [each.image] for lang, each in workspaces.items() if each.image},
+    }
+    lines = [f"{title}: {', '.join(items)}." for title, items in lists.items() if items]
+    return [*lines, "Only the operator can add packages (--with) and mounts (--mount)."]
+
+
+def _facts(config: Config, limits: str) -> list[str]:
+    return [
+        "Runs code in sandboxes. Each language has its own session, which keeps its definitions and its "
+        "files in /work between calls.",
+        f"Languages: {', '.join(runtime.name for runtime in config.runtimes)}.",
+        f"Limits: {limits}.",
+        *_furnishing(config.workspaces),
+        "Leave `session` out, unless you want a second, separate session (give any name), or an answer gives "
+        "you a handle (pass it in every later call).",
+    ]
+
+
+def instructions(config: Config, groups: Mapping[str, Group]) -> str:
+    limits, ceiling = config.limits, config.max_timeout
+    words = limits_in_words(limits, min(limits.timeout, ceiling), limits.max_output, ceiling)
+    return "\n".join([*_facts(config, words), *(g.instructions for g in groups.values() if g.instructions)])
+
+
+def usage(config: Config, groups: Mapping[str, Group], limits: str) -> str:
+    sections = [
+        "# Using this server",
+        "\n".join(_facts(config, limits)),
+        f"You can have {config.max_client_sessions} sessions. One that is idle for {config.idle_timeout:g} s "
+        "is ended.",
+        _ANSWERS,
+    ]
+    for name, group in groups.items():
+        names = ", ".join(tool.name for tool in group.tools)
+        sections += filter(None, [f"## {name}", f"Tools: {names}.", group.instructions, group.guide])
+    return "\n\n".join(sections)

@@ -1,0 +1,94 @@
+"""A `Result` as short text for a model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from toolkit.files.work_folder import shown
+from toolkit.protocol.excerpt import Excerpt
+from toolkit.result import Result
+from toolkit.server.mcp.tool import Answer, Image
+from toolkit.units import MIB, format_size
+
+# One image of a kind or size that a model's API refuses fails the whole turn, and every turn after it.
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+MAX_IMAGES = 8
+MAX_IMAGE_BYTES = 3 * MIB
+
+_NOTHING = "(no value, no output)"
+_STATES = {
+    "lost": "[state lost] Earlier definitions are gone: define them again.",
+    "rolled_back": "[rolled back] Definitions are as they were before this call. Files are not rolled back.",
+}
+
+
+def cut(text: str, size: int) -> str:
+    """The head and tail of `text`, if it has more than `size` bytes."""
+    return text if len(text) * 4 <= size else Excerpt.of(text, size).text
+
+
+def state_in_words(result: Result) -> str | None:
+    return _STATES.get(result.state)
+
+
+def _lines(items: list[str], size: int) -> str:
+    # Each item has been cut already, but there can be any number of them.
+    return cut("\n".join(items), size) if len(items) > 1 else "".join(items)
+
+
+def text(result: Result, max_output: int) -> str:
+    sections = [
+        f"[{name}]\n{body.removesuffix(chr(10))}"
+        for name, body in (
+            ("stdout", result.stdout),
+            ("stderr", result.stderr),
+            ("warnings", _lines(result.warnings, max_output)),
+        )
+        if body
+    ]
+    if result.values:
+        sections.append(_lines([f"=> {value}" for value in result.values], max_output))
+    if error := result.error:
+        sections.append(f"[ERROR] {error.type}\n{error.message}".rstrip())
+        if error.backtrace:
+            sections.append(f"[Backtrace]\n{_lines(error.backtrace, max_output)}")
+    if result.status not in ("ok", "error"):
+        kept = " Definitions are kept." if result.state == "kept" else ""
+        sections.append(f"[{result.status}] {result.reason or ''}{kept}")
+    elif result.reason:
+        sections.append(f"[note] {result.reason}")
+    if words := state_in_words(result):
+        sections.append(words)
+    return "\n\n".join(sections) or _NOTHING
+
+
+def showable(named: Sequence[tuple[str, Image]]) -> tuple[str, list[Image]]:
+    """A line about each image, and those that can go in one answer."""
+    lines: list[str] = []
+    images: list[Image] = []
+    room = MAX_IMAGE_BYTES
+    for name, image in named:
+        line = f"[image] {name} ({format_size(len(image.data))})"
+        if image.mime_type not in IMAGE_TYPES:
+            line += " is not shown. Save it as PNG to see it."
+        elif len(image.data) > MAX_IMAGE_BYTES:
+            line += f" is not shown. Make it smaller than {format_size(MAX_IMAGE_BYTES)}."
+        elif len(image.data) > room or len(images) == MAX_IMAGES:
+            line += " is not shown, as this answer is full. get-file shows it."
+        else:
+            images.append(image)
+            room -= len(image.data)
+        lines.append(line)
+    return "\n".join(lines), images
+
+
+def answer(result: Result, max_output: int, *, structured: bool) -> Answer:
+    words, images = showable([(shown(a.path), Image(a.data, a.media_type)) for a in result.artifacts])
+    body = text(result, max_output)
+    if words:
+        body = words if body == _NOTHING else f"{body}\n\n{words}"
+    data = None
+    if structured:
+        # Without the images' bytes, which some clients would hand to the model as text.
+        described = [{"path": a.path, "media_type": a.media_type} for a in result.artifacts]
+        data = {**replace(result, artifacts=[]).to_dict(), "artifacts": described}
+    return Answer(body, is_error=result.status != "ok", images=images, structured=data)

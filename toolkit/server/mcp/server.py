@@ -1,0 +1,149 @@
+"""The chosen tools on the SDK's server, and that server's life from start to stop."""
+
+import asyncio
+import base64
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+from mcp import MCPError, types
+from mcp.server import Server, ServerRequestContext
+
+from toolkit import __version__
+from toolkit.errors import ToolkitError
+from toolkit.server.address import Address
+from toolkit.server.config import Config
+from toolkit.server.mcp import guide, schema, tools
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.clients import Clients, Identity
+from toolkit.server.mcp.progress import Progress
+from toolkit.server.mcp.spares import Spares
+from toolkit.server.mcp.tool import Answer, Tool
+
+Context = ServerRequestContext[Any, Any]
+
+_THE_ONLY_CLIENT = Identity(connection="stdio")
+_CLOSE_SECONDS = 8.0
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    def __init__(self, config: Config, identify: Callable[[Context], Identity]) -> None:
+        self._config = config
+        self._identify = identify
+        self._groups = tools.load(config)
+        self._tools = {tool.name: tool for group in self._groups.values() for tool in group.tools}
+        self._listing = {name: schema.listing(tool) for name, tool in self._tools.items()}
+        self.clients = Clients(config)
+        self._spares = Spares(config)
+        self.server: Server[Any] = Server(
+            "toolkit",
+            version=__version__,
+            title="Sandboxed code evaluation",
+            instructions=guide.instructions(config, self._groups),
+            get_tool_input_schema=lambda name: self._listing.get(name, {}).get("inputSchema"),
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+        )
+        self.server.middleware.clear()  # It makes a tracing span for each call, which nothing exports.
+
+    async def run(self, transport: Coroutine[Any, Any, None]) -> None:
+        """Serve until the transport ends or a signal comes. Every session has ended when this returns."""
+        serving = asyncio.create_task(transport)
+        expiry = asyncio.create_task(self.clients.expire())
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) is not signal.SIG_IGN:
+                with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels this task instead.
+                    asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
+        try:
+            with suppress(asyncio.CancelledError):
+                await serving
+        finally:
+            expiry.cancel()
+            await self._close()
+
+    async def _close(self) -> None:
+        closing: list[Awaitable[None]] = [self.clients.close(), self._spares.close()]
+        closing += [group.close() for group in self._groups.values() if group.close]
+        try:
+            await asyncio.wait_for(asyncio.gather(*closing), _CLOSE_SECONDS)
+        except TimeoutError:
+            # A thread is still in a build, and Python would wait for it. A sandbox ends when its owner does.
+            print("toolkit: stopped with work unfinished.", file=sys.stderr, flush=True)
+            os._exit(0)
+
+    async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=[types.Tool.model_validate(t) for t in self._listing.values()])
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        tool = self._find(params.name)
+        given = params.arguments or {}
+        for name in tool.required_by_protocol:
+            if given.get(name) is None:
+                raise MCPError(types.INVALID_PARAMS, f"Missing required argument {name!r} of {tool.name}.")
+        wanted = (context.meta or {}).get("progress_token") is not None
+        progress = Progress(context.session.report_progress) if wanted else None
+        call = None
+        try:
+            arguments = schema.parse(tool, given)
+            report = progress.report if progress else lambda message: None
+            session = getattr(arguments, "session", None)
+            call = Call(self._config, self.clients, self._spares, self._identify(context), session, report)
+            answer = await tool.run(call, arguments)
+        except ToolkitError as error:
+            answer = tool.on_error(error) if tool.on_error else Answer(str(error), is_error=True)
+        except Exception:
+            log.exception("%s failed", tool.name)
+            answer = Answer(f"{tool.name} hit a fault in the server, which has logged it.", is_error=True)
+        finally:
+            if call:
+                call.end()
+            if progress:
+                progress.end()
+        return self._result(Answer(answer) if isinstance(answer, str) else answer, call.notes if call else [])
+
+    def _find(self, name: str) -> Tool[Any]:
+        if name not in self._tools:
+            hint = schema.suggestion(name[:80], list(self._tools)) or " The server's --tools adds groups."
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool {name[:80]!r}.{hint}")
+        return self._tools[name]
+
+    def _result(self, answer: Answer, notes: list[str]) -> types.CallToolResult:
+        texts = [answer.text]
+        if unsaid := "\n".join(note for note in notes if note not in answer.text):
+            texts = [answer.text, unsaid] if answer.verbatim else [f"{answer.text}\n\n{unsaid}"]
+        content: list[types.ContentBlock] = [
+            # A lone surrogate, which a worker's JSON can hold, cannot be written as UTF-8.
+            types.TextContent(text=text.encode(errors="backslashreplace").decode())
+            for text in texts
+        ]
+        content += [
+            types.ImageContent(data=base64.b64encode(image.data).decode(), mime_type=image.mime_type)
+            for image in answer.images
+        ]
+        structured = answer.structured if self._config.structured else None
+        if structured is not None and notes:
+            structured = {**structured, "notes": notes}  # For the clients that now hide the text.
+        return types.CallToolResult(content=content, is_error=answer.is_error, structured_content=structured)
+
+
+def serve(config: Config, address: Address | None) -> None:
+    logging.basicConfig(level=logging.WARNING, format="toolkit: %(message)s")
+    if address:
+        from toolkit.server import http
+
+        listener = http.Http(config, address)
+        service = Service(config, http.identify)
+        asyncio.run(service.run(listener.serve(service.server, service.clients)))
+    else:
+        from toolkit.server.mcp.stdio import Stdio
+
+        pipes = Stdio()
+        service = Service(config, lambda context: _THE_ONLY_CLIENT)
+        asyncio.run(service.run(pipes.serve(service.server)))

@@ -1,0 +1,208 @@
+"""The AO tools. They answer with JSON text whatever happens: `evalProcess` has a contract that says so."""
+
+import asyncio
+import json
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from toolkit.errors import InputError, ToolkitError
+from toolkit.languages.ao import relay
+from toolkit.languages.ao.local import LocalProcesses
+from toolkit.languages.ao.messages import ID_PATTERN, Message, check_id, evaluation
+from toolkit.languages.ao.network import NetworkProcesses
+from toolkit.languages.ao.outcome import Outcome, plain
+from toolkit.languages.ao.processes import Processes
+from toolkit.server.config import Config
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.tool import Answer, Arguments, Group, Tool
+from toolkit.server.threads import in_thread
+
+MAX_CODE = 10_000
+DELIVERIES_SHOWN = 20
+_EVAL_FAILED = "Failed to evaluate code in AO process"
+_SPAWN_FAILED = "Failed to create AO process"
+_SEND_FAILED = "Failed to send message to AO process"
+
+
+class OfProcess(Arguments):
+    # The schema states these limits, and the tools check them: the contract words its own errors.
+    process: str = Field(alias="processId", json_schema_extra={"pattern": f"^{ID_PATTERN}$"})
+
+
+class Evaluate(OfProcess):
+    code: str = Field(description="Lua", json_schema_extra={"minLength": 1, "maxLength": MAX_CODE})
+
+
+class Send(OfProcess):
+    action: str | None = Field(None, description="The Action tag")
+    tags: dict[str, str] = Field(default_factory=dict)
+    data: str = ""
+    sender: str | None = Field(None, alias="from", description="Any address. Default: the owner")
+    dry: bool = Field(False, alias="dryRun", description="Show the result and change nothing")
+
+
+class _Turns:
+    """One caller's processes, for one call at a time."""
+
+    def __init__(self, make: Callable[[Callable[[str], None]], Processes]) -> None:
+        self._lock = asyncio.Lock()
+        self._closing = False
+        self._progress: Callable[[str], None] = lambda text: None
+        self._processes = make(lambda text: self._progress(text))
+
+    async def run(self, call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
+        # In a task of its own, so that a cancelled call keeps its turn until its thread has really stopped.
+        cancelled = asyncio.Event()
+        try:
+            return await asyncio.shield(self._in_turn(call, work, cancelled))
+        finally:
+            cancelled.set()
+
+    async def _in_turn(
+        self, call: Call, work: Callable[[Processes], Outcome], cancelled: asyncio.Event
+    ) -> Outcome:
+        async with self._lock:
+            if cancelled.is_set() or self._closing:
+                raise ToolkitError("The session has ended.")
+            processes, self._progress = self._processes, call.progress
+            processes.resume()
+            processes.timeout, processes.max_output = call.timeout(), call.max_output
+            running = asyncio.ensure_future(in_thread(partial(work, processes)))
+            while not (await asyncio.wait([running], timeout=0.05))[0]:
+                if cancelled.is_set() or self._closing:
+                    processes.interrupt()
+            return running.result()
+
+    async def close(self) -> None:
+        self._closing = True
+        async with self._lock:
+            await in_thread(self._processes.close)
+
+
+class _Tools:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._relay = relay.configure(wallet=str(config.ao_network)) if config.ao_network else None
+        self._shared: _Turns | None = None
+
+    def _connect(self, progress: Callable[[str], None]) -> Processes:
+        options: dict[str, Any] = {"limits": self._config.limits, "backend": self._config.backend}
+        if self._relay:
+            return NetworkProcesses(self._relay, on_progress=progress, **options)
+        return LocalProcesses(temporary=True, on_progress=progress, **options)
+
+    async def _run(self, call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
+        if not call.anonymous:
+            return await call.hold("ao-processes", partial(_Turns, self._connect)).run(call, work)
+        # The contract has no argument for a handle. A process's id cannot be guessed, and serves as one.
+        self._shared = self._shared or _Turns(self._connect)
+        return await self._shared.run(call, work)
+
+    async def close(self) -> None:
+        if self._shared:
+            await self._shared.close()
+
+    async def evaluate(self, call: Call, given: Evaluate) -> Answer:
+        check_id(given.process, "processId")
+        if not given.code or len(given.code) > MAX_CODE:
+            raise InputError("Lua code too long" if given.code else "Lua code cannot be empty")
+        outcome = await self._run(
+            call, lambda processes: processes.send(given.process, evaluation(given.code))
+        )
+        sent = {"messageId": outcome.message} if self._relay else {}
+        more = sent | ({"warnings": outcome.warnings} if outcome.warnings else {})
+        if outcome.status == "ok":
+            return _answer(True, "Code evaluated successfully", result=plain(outcome.output), **more)
+        if outcome.status in ("timeout", "cpu_limit"):
+            call.note(outcome.error or "")
+            return _answer(
+                False, "Code evaluation failed or timed out", error="Evaluation returned null result", **more
+            )
+        printed = {"output": plain(outcome.output)} if outcome.output else {}
+        return _answer(False, _EVAL_FAILED, error=outcome.error, **printed, **more)
+
+    async def create(self, call: Call, given: Arguments) -> Answer:
+        outcome = await self._run(call, lambda processes: processes.spawn(Message()))
+        if outcome.status != "ok":
+            return _answer(False, _SPAWN_FAILED, error=outcome.error)
+        return _answer(True, f"AO process created: {outcome.process}", processId=outcome.process)
+
+    async def send(self, call: Call, given: Send) -> Answer:
+        check_id(given.process, "processId")
+        sender = None if given.sender is None else check_id(given.sender, "sender")
+        tags = given.tags | ({"Action": given.action} if given.action else {})
+        message = Message(list(tags.items()), given.data, sender)
+        outcome = await self._run(
+            call, lambda processes: processes.send(given.process, message, dry=given.dry)
+        )
+        if len(outcome.deliveries) > DELIVERIES_SHOWN:
+            outcome.warnings.append(f"{DELIVERIES_SHOWN} of {len(outcome.deliveries)} deliveries are shown.")
+            del outcome.deliveries[DELIVERIES_SHOWN:]
+        worked = "Dry run done; nothing was changed" if given.dry else "Message sent"
+        return _answer(
+            outcome.status == "ok", worked if outcome.status == "ok" else _SEND_FAILED, **_brief(outcome)
+        )
+
+
+def _brief(outcome: Outcome) -> dict[str, Any]:
+    """In the contract's spelling, and without what is empty."""
+    fields = outcome.to_dict() | {"deliveries": [_brief(delivery) for delivery in outcome.deliveries]}
+    names = {"process": "processId", "message": "messageId", "output": "result"}
+    return {names.get(name, name): value for name, value in fields.items() if value}
+
+
+def _answer(success: bool, message: str, **fields: Any) -> Answer:
+    body = {"success": success, "message": message, **fields}
+    return Answer(json.dumps(body, ensure_ascii=False), structured=body, verbatim=True)
+
+
+def _failing(message: str) -> Callable[[ToolkitError], Answer]:
+    return lambda error: _answer(False, message, error=str(error))
+
+
+def group(config: Config) -> Group:
+    tools, network = _Tools(config), bool(config.ao_network)
+    where = (
+        "AO processes are on a network, where every message is public and permanent."
+        if network
+        else "AO processes are local and offline, and last as long as your session."
+    )
+    return Group(
+        [
+            Tool(
+                "createProcess",
+                "Create Process",
+                "Spawn an aos process, and get its processId.",
+                Arguments,
+                tools.create,
+                destructive=False,
+                open_world=network,
+                on_error=_failing(_SPAWN_FAILED),
+            ),
+            Tool(
+                "evalProcess",
+                "Evaluate Process Code",
+                "Evaluate Lua 5.3 in an AO process, as its owner. Globals and handlers last; code that fails "
+                "changes nothing. Evaluate `Inbox` to see the messages that no handler took.",
+                Evaluate,
+                tools.evaluate,
+                open_world=network,
+                on_error=_failing(_EVAL_FAILED),
+            ),
+            Tool(
+                "ao-send-message",
+                "Send AO Message",
+                "Send a message to an AO process. Gives its output, the messages that it sent, and what "
+                "other local processes did with them.",
+                Send,
+                tools.send,
+                open_world=network,
+                on_error=_failing(_SEND_FAILED),
+            ),
+        ],
+        instructions=f"{where} Start with createProcess.",
+        close=tools.close,
+    )

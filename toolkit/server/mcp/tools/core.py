@@ -1,0 +1,229 @@
+"""The tools that work for every language."""
+
+import asyncio
+import time
+from collections import defaultdict
+
+from pydantic import Field
+
+from toolkit import backends, runtimes
+from toolkit.errors import InputError, ToolkitError
+from toolkit.limits import parse_limit
+from toolkit.runtimes import Runtime
+from toolkit.server.config import Config
+from toolkit.server.mcp import guide, render, tools
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, SessionArguments, Tool
+from toolkit.server.threads import in_thread
+from toolkit.units import format_size
+
+
+class Evaluate(SessionArguments):
+    lang: str
+    code: str
+    stdin: str | None = None
+    timeout: Quantity | None = Field(None, description="Seconds")
+
+
+class Build(Arguments):
+    lang: str
+
+
+class InLanguages(SessionArguments):
+    lang: str | None = Field(None, description="Default: all")
+
+
+class Definitions(InLanguages):
+    type: str = Field("all", description="Such as functions, variables, macros or classes")
+
+
+class Configure(SessionArguments):
+    timeout: Quantity | None = Field(None, description="Seconds")
+    max_output: Quantity | None = Field(None, description="Bytes")
+
+
+async def evaluate(call: Call, given: Evaluate) -> Answer:
+    return call.answer(await call.eval(given.lang, given.code, timeout=given.timeout, stdin=given.stdin))
+
+
+def _readiness(config: Config, runtime: Runtime) -> str:
+    workspace = config.workspaces[runtime.name]
+    try:
+        limits = config.limits_for(runtime)
+        backend = backends.choose(config.backend, runtime, workspace)
+        ready = workspace.image or backend.is_built(runtime)
+        state = f"{'ready' if ready else 'built at first use'}, on {backend.name}."
+        if workspace.packages:
+            state += f" Packages, installed once, at first use: {', '.join(workspace.packages)}."
+        if limits != config.limits:
+            words = guide.limits_in_words(limits, limits.timeout, limits.max_output, config.max_timeout)
+            state += f" Its own limits: {words}."
+    except ToolkitError as error:
+        state = f"unavailable. {error}"
+    return f"{runtime.name}: {runtime.title}; {state} {runtime.note}".rstrip()
+
+
+async def list_runtimes(call: Call, given: Arguments) -> str:
+    return "\n".join(await in_thread(lambda: [_readiness(call.config, r) for r in call.config.runtimes]))
+
+
+async def build_runtime(call: Call, given: Build) -> str:
+    runtime = call.config.runtime(given.lang)
+
+    def build() -> str:
+        workspace = call.config.workspaces[runtime.name]
+        backend = backends.choose(call.config.backend, runtime, workspace)
+        backend.build(runtime, call.progress, workspace)
+        return f"{runtime.name} is ready, on {backend.name}."
+
+    return await in_thread(build)
+
+
+async def list_sessions(call: Call, given: SessionArguments) -> str:
+    now = time.monotonic()
+    states = {key: f"ended, because {why}" for key, why in call.client.losses.items()} | {
+        key: "busy" if slot.calls else f"idle for {now - slot.used:.0f} s"
+        for key, slot in call.client.slots.items()
+    }
+    lines = [f"{call.client.handle or key.session} ({key.kind}): {states[key]}" for key in sorted(states)]
+    hint = " On this connection, pass the handle that you were given as `session`." if call.anonymous else ""
+    return "\n".join(lines) or f"No sessions.{'' if call.client.handle else hint}"
+
+
+async def reset_session(call: Call, given: InLanguages) -> str:
+    keys = call.keys(given.lang)
+    for key in keys:
+        call.client.losses.pop(key, None)
+    closing = [call.clients.drop(call.client, key) for key in keys if key in call.client.slots]
+    await asyncio.shield(asyncio.gather(*closing))
+    if not keys:
+        return "Nothing to reset: no such session has started."
+    return f"Session reset ({', '.join(key.kind for key in keys)}). Its definitions and files are gone."
+
+
+def _plural(kind: str) -> str:
+    return kind + ("es" if kind.endswith("s") else "s")
+
+
+async def list_definitions(call: Call, given: Definitions) -> Answer | str:
+    languages = {runtime.name for runtime in runtimes.available()}
+    wanted = given.type.strip().lower()
+    sections, kinds = [], {"function", "variable", "macro", "class", "module"}
+    for lang in (key.kind for key in call.keys(given.lang) if key.kind in languages):
+        result, data = await call.op(lang, "definitions")
+        if result.status != "ok":
+            return call.answer(result)
+        if output := result.stdout + result.stderr:
+            call.note(f"[{lang} output since the last call]\n{output}")
+        names = defaultdict(list)
+        for entry in data or ():
+            names[str(entry["kind"])].append(str(entry["name"]))
+        kinds.update(names)
+        sections += [
+            f"[{lang} {_plural(kind)}]\n" + "\n".join(sorted(names[kind]))
+            for kind in sorted(names)
+            if wanted in ("all", kind, _plural(kind))
+        ]
+    if wanted not in ("all", *kinds, *map(_plural, kinds)):
+        raise InputError(f"Bad argument 'type': choose from all, {', '.join(sorted(map(_plural, kinds)))}.")
+    return render.cut("\n\n".join(sections), call.max_output) or "No definitions."
+
+
+def _limits(call: Call) -> str:
+    return guide.limits_in_words(call.config.limits, call.timeout(), call.max_output, call.config.max_timeout)
+
+
+async def configure_limits(call: Call, given: Configure) -> str:
+    changes: dict[str, float] = {}
+    if given.timeout == 0:
+        raise InputError(
+            f"Bad argument 'timeout': it cannot be turned off. The most is {call.config.max_timeout:g} s."
+        )
+    if given.timeout is not None:
+        changes["timeout"] = call.timeout(given.timeout)
+    if given.max_output is not None:
+        changes["max_output"] = parse_limit("max_output", given.max_output, "Bad argument 'max-output': it")
+        if changes["max_output"] > (ceiling := call.config.limits.max_output):
+            raise InputError(f"Bad argument 'max-output': this server allows at most {format_size(ceiling)}.")
+    call.client.limits.update(changes)
+    return f"Limits: {_limits(call)}."
+
+
+async def get_usage_guide(call: Call, given: Arguments) -> str:
+    return guide.usage(call.config, tools.load(call.config), _limits(call))
+
+
+def group(config: Config) -> Group:
+    languages = ", ".join(runtime.name for runtime in config.runtimes)
+    return Group(
+        [
+            Tool(
+                "evaluate",
+                "Evaluate code",
+                f"Run code in a sandbox, as at a REPL: state lasts between calls. lang: {languages}. "
+                "Gives the output and the last expression's value.",
+                Evaluate,
+                evaluate,
+                open_world=config.limits.network,
+            ),
+            Tool(
+                "list-runtimes",
+                "List runtimes",
+                "The languages, and whether each is ready.",
+                Arguments,
+                list_runtimes,
+                read_only=True,
+            ),
+            Tool(
+                "build-runtime",
+                "Build a runtime",
+                "Build a language's runtime now, instead of at first use.",
+                Build,
+                build_runtime,
+                destructive=False,
+                idempotent=True,
+                open_world=True,
+            ),
+            Tool(
+                "list-sessions",
+                "List sessions",
+                "Your live sessions.",
+                SessionArguments,
+                list_sessions,
+                read_only=True,
+            ),
+            Tool(
+                "reset-session",
+                "Reset a session",
+                "End a session, with its definitions, files and processes.",
+                InLanguages,
+                reset_session,
+                idempotent=True,
+            ),
+            Tool(
+                "list-definitions",
+                "List definitions",
+                "What has been defined in a session.",
+                Definitions,
+                list_definitions,
+                read_only=True,
+            ),
+            Tool(
+                "configure-limits",
+                "Configure limits",
+                "Show the limits, or set these two for your later calls.",
+                Configure,
+                configure_limits,
+                destructive=False,
+                idempotent=True,
+            ),
+            Tool(
+                "get-usage-guide",
+                "Usage guide",
+                "How to use this server: runtimes, limits, packages and mounts.",
+                Arguments,
+                get_usage_guide,
+                read_only=True,
+            ),
+        ]
+    )

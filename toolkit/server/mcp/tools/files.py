@@ -1,0 +1,139 @@
+"""Files in a session's `/work`. Content travels in the messages: no argument is ever a host path."""
+
+import base64
+from typing import Literal
+
+from pydantic import Field
+
+from toolkit import text
+from toolkit.errors import InputError
+from toolkit.files import artifacts
+from toolkit.files.work_folder import File, clean, printable, shown
+from toolkit.server.config import Config
+from toolkit.server.mcp import render
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.tool import Answer, Group, Image, SessionArguments, Tool
+from toolkit.units import MIB, format_size
+
+MAX_FILE = 16 * MIB
+
+_GUIDE = """\
+Each language has its own /work, which is the code's current folder; paths are relative to it. put-file \
+makes folders as needed, and replaces a file that is there. To read a mount outside /work, evaluate code.
+Images that code writes to /work, and open matplotlib figures, come back with the answer: use PNG or JPEG."""
+
+
+class Put(SessionArguments):
+    lang: str
+    path: str
+    content: str
+    encoding: Literal["text", "base64"] = "text"
+
+
+class Get(SessionArguments):
+    lang: str
+    path: str
+    encoding: Literal["text", "base64"] = "text"
+    offset: int = Field(0, ge=0)
+
+
+class List(SessionArguments):
+    lang: str
+    path: str = ""
+
+
+def _content(given: Put) -> bytes:
+    try:
+        if given.encoding == "text":
+            return given.content.encode()
+        # Line breaks and missing padding are common, and lose nothing.
+        letters = "".join(given.content.split()).rstrip("=")
+        return base64.b64decode(letters + "=" * (-len(letters) % 4), validate=True)
+    except ValueError:
+        raise InputError(f"Bad argument 'content': it is not valid {given.encoding}.") from None
+
+
+async def put_file(call: Call, given: Put) -> str:
+    if not clean(given.path) or given.path.endswith("/"):
+        raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
+    data = _content(given)
+    [file] = await call.using(given.lang, lambda session: session.put(data, given.path))
+    return f"Wrote {shown(file.path)} ({format_size(file.size)})."
+
+
+def _as_text(data: bytes, name: str) -> str:
+    try:
+        content = data.decode(text.encoding_of(data))
+        if "\0" not in content:
+            return content
+    except UnicodeDecodeError:
+        pass
+    raise InputError(f'{name} ({format_size(len(data))}) is not text. Get it with "encoding": "base64".')
+
+
+async def get_file(call: Call, given: Get) -> Answer:
+    data = await call.using(given.lang, lambda session: session.read(given.path, max_bytes=MAX_FILE))
+    name, start, unit = shown(clean(given.path)), given.offset, "bytes"
+    if given.encoding == "base64":
+        piece = data[start : start + max(1, call.max_output // 4) * 3]
+        page, end, total = base64.b64encode(piece).decode(), start + len(piece), len(data)
+    elif (kind := artifacts.media_type(data)) in render.IMAGE_TYPES:
+        words, images = render.showable([(name, Image(data, kind))])
+        return Answer(words, images=images)
+    else:
+        content, unit = _as_text(data, name), "characters"
+        page = content[start : start + call.max_output].encode()[: call.max_output].decode(errors="ignore")
+        page = page or content[start : start + 1]
+        end, total = start + len(page), len(content)
+    if start and start >= total:
+        raise InputError(f"Bad argument 'offset': {name} has only {total} {unit}.")
+    if end < total:
+        call.note(f'[more] {total - end} of {total} {unit} remain. Go on with "offset": {end}.')
+    if not total:
+        return Answer(f"({name} is empty)")
+    return Answer(page, verbatim=True)
+
+
+def _line(file: File) -> str:
+    name = printable(file.path)
+    if file.kind == "folder":
+        return f"{name}/"
+    return f"{name} ({format_size(file.size) if file.kind == 'file' else file.kind})"
+
+
+async def list_files(call: Call, given: List) -> str:
+    files = await call.using(given.lang, lambda session: session.files(given.path))
+    lines = list(map(_line, files))
+    if sum(map(len, lines)) + len(lines) > call.max_output:
+        depth = min(file.path.count("/") for file in files)
+        lines = [_line(file) for file in files if file.path.count("/") == depth]
+        if len(lines) < len(files):
+            call.note(f"[more] Only the top level of {len(files)} entries is shown. Name a folder as `path`.")
+    return render.cut("\n".join(lines), call.max_output) or f"{shown(clean(given.path))} is empty."
+
+
+def group(config: Config) -> Group:
+    return Group(
+        [
+            Tool(
+                "put-file",
+                "Write a file",
+                "Write a file in the /work of a language's session.",
+                Put,
+                put_file,
+                idempotent=True,
+            ),
+            Tool(
+                "get-file",
+                "Read a file",
+                "Read a text file or see an image in /work.",
+                Get,
+                get_file,
+                read_only=True,
+            ),
+            Tool(
+                "list-files", "List files", "List /work, or a folder in it.", List, list_files, read_only=True
+            ),
+        ],
+        guide=_GUIDE,
+    )

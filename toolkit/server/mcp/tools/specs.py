@@ -1,0 +1,137 @@
+"""The tools for test specs. A spec starts a command on the host, so only the operator's own can be run."""
+
+import asyncio
+import json
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from pydantic import Field
+
+from toolkit.errors import InputError
+from toolkit.server.config import Config
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.render import cut
+from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, Tool
+from toolkit.server.threads import in_thread
+from toolkit.specs.load import loading, syntax
+from toolkit.specs.load.document import SpecError
+from toolkit.specs.load.model import Language, Script, ScriptConfig
+from toolkit.specs.reports import terminal, words
+from toolkit.specs.results import Run
+from toolkit.specs.run import runner
+from toolkit.specs.scripts.context import completed
+from toolkit.specs.scripts.engine import Engine
+
+MAX_AT_ONCE = 4
+"""These calls have sandboxes of their own, which the cap on sessions does not count."""
+
+_NAME = "A file's path inside one of the server's spec folders"
+
+
+class Check(Arguments):
+    text: str | None = Field(None, description="The YAML itself")
+    spec: str | None = Field(None, description=_NAME)
+
+
+class RunSpec(Arguments):
+    spec: str = Field(description=_NAME)
+    tags: list[str] = Field([], description="Only tests with one of these")
+    keyword: str = Field("", description="Only tests with this in their name")
+
+
+class RunScript(Arguments):
+    language: Language
+    source: str = Field(min_length=1)
+    context: dict[str, Any] = Field({}, description="Such as request, response, result, error, metadata")
+    timeout: Quantity | None = Field(None, description="Seconds")
+
+
+async def check_spec(places: asyncio.Semaphore, call: Call, given: Check) -> str:
+    if (given.text is None) == (given.spec is None):
+        raise InputError("Give either 'text' or 'spec'.")
+    config = call.config
+    async with places:
+        if given.text is not None:
+            suite = await in_thread(partial(loading.load_text, given.text))
+        else:
+            suite = await in_thread(partial(loading.load_offered, config.specs, given.spec or ""))
+        if problems := await syntax.syntax_errors([suite], config.backend, call.progress, config.limits):
+            raise SpecError(problems)
+    lines = [words.valid(suite), *(f"warning: {warning}" for warning in suite.warnings)]
+    return cut("\n".join(lines), call.max_output)
+
+
+async def run_spec(places: asyncio.Semaphore, call: Call, given: RunSpec) -> Answer:
+    config, run = call.config, Run()
+    options = runner.Options(
+        config.backend,
+        on_verdict=lambda verdict: call.progress(f"{verdict.title}: {verdict.status}"),
+        on_progress=call.progress,
+        ceiling=config.limits,
+    )
+    async with places:
+        suite = await in_thread(partial(loading.load_offered, config.specs, given.spec))
+        try:
+            async with asyncio.timeout(config.max_timeout):
+                await runner.run_jobs(runner.plan([suite], given.tags, given.keyword), run, options)
+        except TimeoutError:
+            call.note(f"This server stops a run after {config.max_timeout:g} s.")
+    text = cut(terminal.digest(run), call.max_output)
+    return Answer(text, is_error=not run.summary()["success"], structured=run.to_dict())
+
+
+async def run_validation_script(places: asyncio.Semaphore, call: Call, given: RunScript) -> Answer:
+    timeout_ms = min(call.timeout(given.timeout), 86_400) * 1000
+    script = Script(name="script", language=given.language, source=given.source, timeout_ms=timeout_ms)
+    engine = Engine(ScriptConfig(), call.config.backend, call.progress, call.config.limits)
+    async with places:
+        try:
+            outcome = await engine.run(script, completed(given.context), "after")
+        finally:
+            await engine.close()
+    if error := engine.unavailable(script.language):
+        raise error
+    lines = list(words.script_lines(outcome))
+    if outcome.output is not None:
+        lines.append(f"result: {json.dumps(outcome.output)}")
+    text = cut("\n".join(lines), call.max_output)
+    return Answer(text, is_error=not outcome.success, structured=asdict(outcome))
+
+
+def group(config: Config) -> Group:
+    for folder in config.specs:
+        if not folder.is_dir():
+            raise InputError(f"--specs takes a folder, and {folder} is not one.")
+    places = asyncio.Semaphore(MAX_AT_ONCE)
+    return Group(
+        [
+            Tool(
+                "check-spec",
+                "Check a test spec",
+                "Find the mistakes in a YAML test spec for an MCP server, and in its scripts. Runs nothing.",
+                Check,
+                partial(check_spec, places),
+                read_only=True,
+            ),
+            Tool(
+                "run-spec",
+                "Run a test spec",
+                "Run one of the operator's test specs against its MCP server, and report what failed.",
+                RunSpec,
+                partial(run_spec, places),
+                open_world=True,
+            ),
+            Tool(
+                "run-validation-script",
+                "Run a validation script",
+                "Run one script in a sandbox. It reads `context` and sets `result` to {success, message}.",
+                RunScript,
+                partial(run_validation_script, places),
+                read_only=True,
+            ),
+        ],
+        guide="In a validation script, `context.response` is a tool's content list and `context.result` its "
+        "whole result. get_response_value(path) and response_contains(path) search them; JavaScript has both "
+        "in camel case. `run-spec` with an unknown name lists the specs that there are.",
+    )

@@ -1,0 +1,229 @@
+"""A command's side of a named session."""
+
+import os
+import socket
+import stat
+import sys
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any, BinaryIO
+
+from toolkit import settings
+from toolkit.errors import InputError, ToolkitError
+from toolkit.limits import Limits, chosen
+from toolkit.protocol.exchange import OnOutput
+from toolkit.result import Result
+from toolkit.sessions.named import places
+from toolkit.sessions.named.places import Place
+from toolkit.sessions.named.wire import VERSION, Wire, result_from
+from toolkit.units import parse_duration
+
+_GREETING_TIMEOUT = 60
+_ATTEMPTS = 3
+_PIECE = 1 << 20
+
+
+def _dial(place: Place) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    try:
+        connection.connect(str(place.socket))
+    except (FileNotFoundError, ConnectionRefusedError):
+        connection.close()
+        return None
+    return connection
+
+
+def _greeted(connection: socket.socket) -> tuple[Wire, dict[str, Any]] | None:
+    """None if the holder was just leaving."""
+    wire = Wire(connection)
+    connection.settimeout(_GREETING_TIMEOUT)
+    try:
+        greeting = wire.receive()
+    except (EOFError, TimeoutError) as error:
+        connection.close()
+        if isinstance(error, TimeoutError):
+            raise ToolkitError("The session's holder process does not answer. Is it suspended?") from None
+        return None
+    connection.settimeout(None)
+    return wire, greeting
+
+
+def _why_it_ended(place: Place) -> str:
+    if place.socket.exists():
+        return "the session's holder process had been killed"
+    return place.epitaph.read_text("utf-8") if place.epitaph.exists() else ""
+
+
+def _start_holder(place: Place, name: str) -> socket.socket | None:
+    """We make the socket, and the holder inherits it: so commands can queue on it at once."""
+    import subprocess
+
+    idle = parse_duration(settings.get_text("session_idle") or "1h", "session_idle")
+    lost = _why_it_ended(place)
+    place.socket.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(str(place.socket))
+        place.socket.chmod(0o600)
+        listener.listen(128)
+        arguments = [str(listener.fileno()), str(place.socket), name, repr(idle), lost]
+        subprocess.run(
+            [sys.executable, "-P", "-m", "toolkit.sessions.named.holder", *arguments],
+            pass_fds=[listener.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            # Wherever this command found its modules, a wrapper script's additions included.
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(os.path.isabs, sys.path[1:]))},
+            start_new_session=True,
+        )
+        return _dial(place)
+
+
+def list_sessions() -> list[dict[str, Any]]:
+    found = []
+    for place in places.everywhere():
+        if (connection := _dial(place)) and (greeted := _greeted(connection)):
+            connection.close()
+            found.append(greeted[1]["about"])
+    return sorted((about for about in found if about["lang"]), key=lambda about: about["name"])
+
+
+class NamedSession:
+    """The session of this name. With `lang`, it is started if it is not there, with the other arguments.
+
+    Those that are given must be the same as when it started, but for the limits of one evaluation.
+    """
+
+    def __init__(
+        self, name: str, lang: str | None = None, *, limits: Limits | None = None, **others: Any
+    ) -> None:
+        self._name = name
+        self.lang = lang or ""
+        self._place = Place.of(name)
+        self._running: Wire | None = None
+        if others.get("mounts"):  # Here, because the holder has another current folder.
+            from toolkit.sandbox.workspace import read_mounts
+
+            others["mounts"] = [vars(mount) for mount in read_mounts(others["mounts"])]
+        if choice := others.get("backend"):
+            others |= {"backend": choice.name, "oci_runtime": choice.oci_runtime}
+        asked = {"lang": lang, "limits": dict(chosen(limits))}
+        self._asked = {key: value for key, value in {**asked, **others}.items() if value}
+
+    def eval(
+        self,
+        code: str,
+        *,
+        stdin: bytes | None = None,
+        program: bool = False,
+        on_output: OnOutput | None = None,
+    ) -> Result:
+        request = {"op": "eval", "code": code, "stdin": b64encode(stdin or b"").decode(), "program": program}
+        return result_from(self._ask(request, on_output=on_output))
+
+    def _interrupt_code(self) -> bool:
+        """Whether there was an evaluation to stop."""
+        if wire := self._running:
+            with suppress(OSError):
+                wire.send({"interrupt": True})
+        return wire is not None
+
+    def start(self) -> None:
+        self.lang = self._asked["lang"] = str(self._ask({"op": "start"}))
+
+    def put(self, source: str | BinaryIO, path: str | None) -> list[dict[str, Any]]:
+        """`source` is a host path or an open file.
+
+        The holder is given only ordinary files, here and in `get`. On a pipe it could wait for ever, in its
+        turn, and it could not tell the end of the data from a Ctrl-C that ended the writer.
+        """
+        if isinstance(source, str) or stat.S_ISREG(os.fstat(source.fileno()).st_mode):
+            return self._transfer("put", source, path)
+        from tempfile import TemporaryFile
+
+        room = self._ask({"op": "disk"})  # More than fits in /work, so the holder refuses what we cut short.
+        with TemporaryFile() as spool:
+            while room > 0 and (piece := os.read(source.fileno(), _PIECE)):
+                room -= spool.write(piece)
+            spool.seek(0)
+            return self._transfer("put", spool, path)
+
+    def get(self, path: str, destination: str | BinaryIO) -> list[dict[str, Any]]:
+        if isinstance(destination, str):
+            return self._transfer("get", destination, path)
+        from tempfile import TemporaryFile
+
+        with TemporaryFile() as spool:
+            copied = self._transfer("get", spool, path)
+            spool.seek(0)
+            while piece := spool.read(_PIECE):
+                destination.write(piece)
+        destination.flush()
+        return copied
+
+    def files(self, path: str) -> list[dict[str, Any]]:
+        return list(self._ask({"op": "files", "path": path}))
+
+    def reset(self) -> None:
+        self._ask({"op": "reset"})
+
+    def stop(self) -> None:
+        self._ask({"op": "stop"})
+
+    def _transfer(self, op: str, host: str | BinaryIO, path: str | None) -> list[dict[str, Any]]:
+        if not isinstance(host, str):
+            return list(self._ask({"op": op, "path": path}, descriptor=host.fileno()))
+        # Joined, not made absolute: a final `/` or `/.` has a meaning.
+        return list(
+            self._ask({"op": op, "path": path, "host": os.path.join(os.getcwd(), os.path.expanduser(host))})
+        )
+
+    @contextmanager
+    def _connection(self, op: str) -> Iterator[Wire]:
+        for _ in range(_ATTEMPTS):
+            if not (connection := _dial(self._place)):
+                with self._place.locked():
+                    connection = _dial(self._place) or self._start()
+            if connection and (greeted := _greeted(connection)):
+                with closing(connection):
+                    if greeted[1]["version"] != VERSION and op != "stop":
+                        raise ToolkitError(f"Another version of toolkit holds {self._name!r}. Stop it first.")
+                    yield greeted[0]
+                return
+        raise ToolkitError(f"The holder process for session {self._name!r} did not start.")
+
+    def _start(self) -> socket.socket | None:
+        if "lang" in self._asked:
+            return _start_holder(self._place, self._name)
+        why = _why_it_ended(self._place)
+        raise InputError(
+            f"There is no session {self._name!r}{f': {why}' if why else ''}. "
+            "`toolkit eval --session NAME --lang LANG` starts one, and `toolkit session list` lists them."
+        )
+
+    def _ask(
+        self, request: dict[str, Any], *, descriptor: int | None = None, on_output: OnOutput | None = None
+    ) -> Any:
+        with self._connection(request["op"]) as wire:
+            try:
+                with suppress(ConnectionError):  # Reading says so too.
+                    wire.send({**request, "asked": self._asked}, descriptor)
+                while "answer" not in (message := wire.receive()):
+                    if "error" in message:
+                        raise (InputError if message["bad_input"] else ToolkitError)(message["error"])
+                    if "running" in message:
+                        self._running = wire
+                    elif "note" in message:
+                        print(message["note"], end="", file=sys.stderr, flush=True)
+                    elif on_output:
+                        on_output(*message["output"])
+                return message["answer"]
+            except EOFError:
+                raise ToolkitError(
+                    f"Session {self._name!r} ended during this command, and its state is lost. "
+                    "The code may have run in part."
+                ) from None
+            finally:
+                self._running = None

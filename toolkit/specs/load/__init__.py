@@ -1,0 +1,1 @@
+"""Reads spec files, and finds their faults before anything runs."""

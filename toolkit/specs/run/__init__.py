@@ -1,0 +1,1 @@
+"""Runs loaded specs against their servers."""

@@ -1,0 +1,85 @@
+"""A process for the checks that may never end: patterns, schemas and JSONPath filters.
+
+Only a signal stops a regular expression, and only on the main thread. Running them here also keeps a slow one
+from adding to the measured duration of other tests.
+"""
+
+import asyncio
+import contextlib
+import pickle
+import signal
+import sys
+from collections.abc import Iterator
+
+from toolkit.mcp_client.reply import Reply
+from toolkit.specs.checks import Checks, Judgement, judge
+from toolkit.specs.results import Failure
+
+CPU_SECONDS = 2
+
+
+class Checker:
+    def __init__(self) -> None:
+        self._process: asyncio.subprocess.Process | None = None
+        self._turn = asyncio.Lock()
+
+    async def start(self) -> asyncio.subprocess.Process:
+        if self._process is None:
+            pipe = asyncio.subprocess.PIPE
+            self._process = await asyncio.create_subprocess_exec(
+                sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe, start_new_session=True
+            )
+        return self._process
+
+    async def judge(self, checks: Checks, reply: Reply) -> Judgement:
+        if not checks.unbounded:
+            return judge(checks, reply)
+        async with self._turn:
+            process = await self.start()
+            assert process.stdin is not None
+            assert process.stdout is not None
+            try:
+                process.stdin.write(pickle.dumps((checks, reply)))
+                size = int.from_bytes(await process.stdout.readexactly(8))
+                judgement: Judgement = pickle.loads(await process.stdout.readexactly(size))
+            except (asyncio.IncompleteReadError, OSError):
+                await self.close()
+                message = "the process that checks patterns and schemas died"
+                return Judgement([Failure("check", message, checks.error.line)])
+            return judgement
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate(b"")
+
+
+def _expire(*_: object) -> None:
+    raise TimeoutError(
+        f"the check timed out after {CPU_SECONDS} s of CPU; simplify its pattern, path or schema"
+    )
+
+
+@contextlib.contextmanager
+def _deadline() -> Iterator[None]:
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS, 0.1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
+def _serve() -> None:
+    signal.signal(signal.SIGPROF, _expire)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            checks, reply = pickle.load(sys.stdin.buffer)
+            answer = pickle.dumps(judge(checks, reply, _deadline))
+            sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
+            sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _serve()

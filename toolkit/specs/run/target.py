@@ -1,0 +1,72 @@
+"""A spec's `server`, with the environment read in."""
+
+import os
+import re
+from urllib.parse import unquote, urlsplit
+
+from toolkit.mcp_client.redaction import Redactor
+from toolkit.mcp_client.target import Target
+from toolkit.specs.load.document import Location
+from toolkit.specs.load.findings import Findings
+from toolkit.specs.suite import Suite
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+def resolve(suite: Suite) -> Target:
+    """Raises SpecError for a variable that is not set, or a value that cannot be used."""
+    server, findings = suite.spec.server, Findings(suite.document)
+    secrets: list[tuple[str, str]] = []
+
+    def expand(text: str, *at: str | int) -> str:
+        here: Location = ("server", *at)
+
+        def read(use: re.Match[str]) -> str:
+            escaped, name, default = use.groups()
+            if escaped:
+                return use[0][1:]
+            if value := os.environ.get(name):
+                secrets.append((f"env {name}", value))
+            elif value is None and default is None:
+                findings.error(here, f"the variable {name} is not set; set it, or write ${{{name}:-default}}")
+            return value or default or ""
+
+        if "\0" in text:
+            findings.error(here, "the text has a NUL character")
+        return _VARIABLE.sub(read, text)
+
+    url = expand(server.url, "url")
+    env = {name: expand(value, "env", name) for name, value in server.env.items()}
+    headers = {name: expand(value, "headers", name).strip() for name, value in server.headers.items()}
+    command = [expand(server.command, "command"), *(expand(a, "args", n) for n, a in enumerate(server.args))]
+    folder = os.path.expanduser(expand(server.working_dir, "working_dir"))
+    findings.raise_errors()
+    for name, value in env.items():
+        if not name or "=" in name or "\0" in name:
+            findings.error(("server", "env", name), "a variable's name cannot be empty, or hold = or NUL")
+        secrets.append((f"env {name}", value))
+    for name, value in headers.items():
+        if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
+            findings.error(("server", "headers", name), f"the header '{name}' must be one line of ASCII")
+        # A server that refuses "Bearer TOKEN" is apt to quote the token alone.
+        secrets += [(f"header {name}", value), (f"header {name}", value.rpartition(" ")[2])]
+    if server.url:
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError
+            secrets.append(("password", unquote(parts.password or "")))
+        except ValueError:
+            findings.error(("server", "url"), "'url' must be a valid http:// or https:// address")
+    findings.raise_errors()
+    return Target(
+        command,
+        env,
+        str(suite.folder / folder) if folder else None,
+        url,
+        headers,
+        server.startup_timeout_seconds,
+        server.shutdown_timeout_seconds,
+        Redactor(secrets),
+    )
