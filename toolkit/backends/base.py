@@ -48,7 +48,8 @@ class Workspace:
 
     mounts: tuple[Mount, ...] = ()
     packages: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
+    """A mapping has no hash, so this is left out of the hash. It still counts for equality."""
     image: str | None = None
 
 
