@@ -2,17 +2,25 @@
 
 import codecs
 import os
+import re
 from typing import BinaryIO
 
 from toolkit.errors import InputError
 from toolkit.units import format_size
 
+# Colours and erasing a line are harmless. Other sequences can set the clipboard, or make the terminal type.
+_CONTROL = re.compile(r"(\x1b\[[0-9;:]*[mK])|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _BOMS = (
     (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16's, with which it begins.
     (codecs.BOM_UTF32_BE, "utf-32"),
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def printable(text: str) -> str:
+    """Untrusted text, with the control characters that could command a terminal spelt out."""
+    return _CONTROL.sub(lambda match: match[1] or f"\\x{ord(match[0]):02x}", text)
 
 
 def encoding_of(data: bytes) -> str:

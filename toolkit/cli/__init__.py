@@ -11,6 +11,7 @@ from typer.main import get_command
 
 from toolkit import __version__
 from toolkit.errors import ToolkitError
+from toolkit.text import printable
 
 # In the order of `--help`.
 COMMANDS = (
@@ -52,7 +53,7 @@ class _LazyGroup(TyperGroup):
             finally:
                 sys.stdout.flush()
         except ToolkitError as error:
-            print(f"toolkit: {error}", file=sys.stderr)
+            print(printable(f"toolkit: {error}"), file=sys.stderr)
             raise typer.Exit(error.exit_code) from None
         except OSError as error:
             # Or Python tries the unwritten output again as it exits, and complains.
@@ -60,7 +61,7 @@ class _LazyGroup(TyperGroup):
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(_BROKEN_PIPE) from None
             place = f"{error.filename}: " if error.filename else ""
-            print(f"toolkit: {place}{error.strerror or error}.", file=sys.stderr)
+            print(printable(f"toolkit: {place}{error.strerror or error}."), file=sys.stderr)
             raise typer.Exit(ToolkitError.exit_code) from None
 
 

@@ -16,6 +16,7 @@ from toolkit.backends.base import to_stderr
 from toolkit.cli import options, render
 from toolkit.cli.workspace import EachLanguageFlags
 from toolkit.errors import InputError, ToolkitError
+from toolkit.text import printable
 from toolkit.units import format_count
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ def _progress(source: "Source", out: Path | None) -> Iterator[Callable[[int, str
 
     def report(number: int, fault: str | None) -> None:
         if fault:
-            to_stderr(render.for_terminal(f"{source.name}, line {number}: {fault}"))
+            to_stderr(printable(f"{source.name}, line {number}: {fault}"))
 
     if not os.isatty(2) or (out is None and os.isatty(1)):
         yield report
@@ -60,7 +61,7 @@ def _summarise(tally: "Tally", seconds: float) -> None:
     rows = sorted(tally.outcomes.items(), key=lambda row: (-row[1], row[0]))
     for name, count in (*rows, ("bad lines", tally.bad), ("not finished", tally.unfinished)):
         if count:
-            print(f"  {render.for_terminal(name):<15}{count:>8}", file=sys.stderr)
+            print(f"  {printable(name):<15}{count:>8}", file=sys.stderr)
 
 
 @app.command()
@@ -119,7 +120,7 @@ def batch(
         else:
             from toolkit.batch.cluster import Cluster
 
-            runner = Cluster(ray, jobs, setup, lambda text: to_stderr(render.for_terminal(text)))
+            runner = Cluster(ray, jobs, setup, lambda text: to_stderr(printable(text)))
         stack.callback(runner.close)
         results = stack.enter_context(closing(Results(out, resume=resume, overwrite=overwrite)))
         try:

@@ -7,21 +7,15 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from toolkit.result import Result
+from toolkit.text import printable
 
 EXIT_CODES = {"ok": 0, "timeout": 124, "cpu_limit": 124, "interrupted": 130, "memory_limit": 137}
-# Colours and erasing a line are harmless. Other sequences can set the clipboard, or make the terminal type.
-_CONTROL = re.compile(r"(\x1b\[[0-9;:]*[mK])|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _UNFINISHED = re.compile(r"\x1b(\[[0-9;:]{0,64})?\Z")
 _RESET = "\x1b[0m"
 
 
 def exit_code(result: Result) -> int:
     return (result.exit_code or 0) if result.status == "exited" else EXIT_CODES.get(result.status, 1)
-
-
-def for_terminal(text: str) -> str:
-    """Untrusted text, with the control characters that could command a terminal spelt out."""
-    return _CONTROL.sub(lambda match: match[1] or f"\\x{ord(match[0]):02x}", text)
 
 
 class _Stream:
@@ -36,7 +30,7 @@ class _Stream:
             text, self._held = self._held + text, ""
             if unfinished := _UNFINISHED.search(text[-80:]):
                 text, self._held = text.removesuffix(unfinished[0]), unfinished[0]
-            text = for_terminal(text)
+            text = printable(text)
             self._coloured |= "\x1b" in text
         if text:
             self._mid_line = not text.endswith("\n")
@@ -89,7 +83,7 @@ def print_json(value: object) -> None:
 
 
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    table = [list(heading), *([for_terminal(str(cell)) for cell in row] for row in rows)]
+    table = [list(heading), *([printable(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

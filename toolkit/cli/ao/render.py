@@ -9,6 +9,7 @@ import typer
 from toolkit.cli import render
 from toolkit.errors import ToolkitError
 from toolkit.languages.ao.outcome import Outcome, plain
+from toolkit.text import printable
 
 _EXIT_CODES = render.EXIT_CODES | dict.fromkeys(("unknown", "no_result"), ToolkitError.exit_code)
 _USUAL_TAGS = {"Data-Protocol", "Variant", "Type", "SDK", "Module", "Scheduler", "Authority"}
@@ -17,7 +18,7 @@ _USUAL_TAGS |= {"Reference", "X-Reference", "From-Module", "From-Process"}
 
 def say(line: str, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
-    shown = render.for_terminal(line) + "\x1b[0m" * ("\x1b" in line) if stream.isatty() else plain(line)
+    shown = printable(line) + "\x1b[0m" * ("\x1b" in line) if stream.isatty() else plain(line)
     print(shown, file=stream, flush=True)
 
 

@@ -21,6 +21,7 @@ from toolkit.languages.iris.failures import BadInput
 from toolkit.languages.iris.operations import Operations
 from toolkit.languages.iris.server import open_session
 from toolkit.limits import Limits, chosen
+from toolkit.text import printable
 from toolkit.units import format_count
 
 app = typer.Typer(
@@ -253,7 +254,7 @@ def check(files: Files, as_json: options.Json = False) -> None:
         render.print_json(problems)
     else:
         for problem in problems:
-            print(render.for_terminal("{file}:{line}:{column}: {message}".format(**problem)))
+            print(printable("{file}:{line}:{column}: {message}".format(**problem)))
         if not problems:
             print(f"No syntax errors in {format_count(len(paths), 'file')}.")
     raise typer.Exit(1 if problems else 0)
@@ -273,7 +274,7 @@ def run_selftest(*, target: Target) -> None:
             rows.append(row)
             if not target.as_json:
                 line = f"{row.check:38}{row.outcome:9}{row.milliseconds:6}  {row.detail}"
-                print(render.for_terminal(line).rstrip(), flush=True)
+                print(printable(line).rstrip(), flush=True)
     passed = sum(row.outcome == "pass" for row in rows)
     if target.as_json:
         render.print_json({"about": about, "checks": [asdict(row) for row in rows]})

@@ -7,6 +7,7 @@ from typing import Any
 
 from toolkit.cli import render
 from toolkit.languages.iris.references import literal
+from toolkit.text import printable
 from toolkit.units import format_count
 
 _EXIT_CODES = {"timeout": 124, "connection": 125}
@@ -26,16 +27,16 @@ def show(answer: dict[str, Any]) -> None:
         _print(output.removesuffix("\n"))
     if answer.get("columns"):
         rows = ([("NULL" if cell is None else cell) for cell in row] for row in answer["rows"])
-        render.print_table([render.for_terminal(name) for name in answer["columns"]], rows)
+        render.print_table([printable(name) for name in answer["columns"]], rows)
     for line in _lines(answer):
         _print(line)
     sys.stdout.flush()
     for note in _notes(answer):
-        print(f"toolkit: {render.for_terminal(note)}", file=sys.stderr)
+        print(f"toolkit: {printable(note)}", file=sys.stderr)
 
 
 def _print(text: str) -> None:
-    print(render.for_terminal(text) if sys.stdout.isatty() else text)
+    print(printable(text) if sys.stdout.isatty() else text)
 
 
 def _lines(answer: dict[str, Any]) -> Iterator[str]:
