@@ -2,14 +2,14 @@
 
 # Most tests wait for a sandbox, so there are more workers than cores.
 JOBS ?= 4
-# A part of the tests says nothing about coverage.
-COVERAGE := $(if $(ARGS),,--cov)
+PYTEST = .venv/bin/pytest --numprocesses $(JOBS) --dist worksteal --durations 15
+WITH_ENGINE := scripts/with-engine.sh scripts/with-runtimes.sh
 NODE_MODULES := node_modules/.installed tests/support/ao_units/node_modules/.installed
 
 # With the first, every start of Python compiles its imports again. The second hides a missing flush.
 unexport PYTHONDONTWRITEBYTECODE PYTHONUNBUFFERED
 
-.PHONY: help install run test test-setup lint bench lock surface
+.PHONY: help install run test test-slow test-all test-setup lint bench lock surface
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -20,19 +20,28 @@ install: .venv/.install ## Set up .venv, with .venv/bin/toolkit
 run: install ## Evaluate code in a sandbox, in each language
 	@scripts/run.sh
 
-test: lint test-setup ## Run the linters, then the tests (ARGS go to pytest)
-	@scripts/with-engine.sh scripts/with-runtimes.sh \
-		.venv/bin/pytest --numprocesses $(JOBS) --dist worksteal --durations 15 $(COVERAGE) $(ARGS)
+# With COVERAGE=yes, `test` records coverage, and `test-slow` adds its own and judges the sum.
+test: lint ## Run the linters and the quick tests, which need no engine (ARGS go to pytest)
+	@scripts/packages.sh run test
+	.venv/bin/toolkit build --backend bubblewrap python lua javascript lisp
+	$(PYTEST) -m "not slow" $(if $(COVERAGE),--cov --cov-report= --cov-fail-under=0) $(ARGS)
+
+test-slow: test-setup ## Run the tests that `make test` leaves out
+	@$(WITH_ENGINE) $(PYTEST) -m slow $(if $(COVERAGE),--cov --cov-append) $(ARGS)
+
+# ARGS choose a part of the tests, which says nothing about coverage.
+test-all: lint test-setup ## Run the linters and every test, and judge coverage
+	@$(WITH_ENGINE) $(PYTEST) $(or $(ARGS),--cov)
 
 test-setup: install .venv/.dev .venv/wheels $(NODE_MODULES) ## Install all that the tests need, and run none
-	@scripts/packages.sh run test
+	@scripts/packages.sh run test slow
 
 lint: install .venv/.dev node_modules/.installed ## Run the linters and the type checker
 	@scripts/packages.sh lint
 	@scripts/lint.sh
 
 bench: test-setup .venv/.bench ## Run the benchmarks (ARGS: areas, --quick, --publish)
-	@scripts/with-engine.sh scripts/with-runtimes.sh .venv/bin/python -m benchmarks $(ARGS)
+	@$(WITH_ENGINE) .venv/bin/python -m benchmarks $(ARGS)
 
 lock: ## Write the Python pins from pyproject.toml (ARGS=--upgrade moves the pins)
 	@scripts/lock.sh $(ARGS)

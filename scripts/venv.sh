@@ -25,6 +25,8 @@ if ! .venv/bin/python -c 'import pip' 2>/dev/null; then
 fi
 
 pip=(.venv/bin/python -m pip --disable-pip-version-check install --quiet)
+# Most of the tools' modules are never imported, so compiling them all ahead would be wasted time.
+[ "$1" = install ] || pip+=(--no-compile)
 say "Installing requirements/$1.txt into .venv"
 "${pip[@]}" --require-hashes --no-deps --requirement "requirements/$1.txt"
 if [ "$1" = install ]; then

@@ -1,4 +1,7 @@
-"""What holds for every test: it sees none of the user's settings, it is repeatable, and it cannot skip."""
+"""What holds for every test: it sees none of the user's settings, it is repeatable, and it cannot skip.
+
+A test that is not marked `slow` also finds no Docker engine, so `make test` never comes to need one.
+"""
 
 import os
 import shutil
@@ -9,10 +12,34 @@ from pathlib import Path
 import hypothesis
 import pytest
 
-from tests.support import BACKENDS
+from tests.support import BACKENDS, REPO
 
 # These choose the engine under test. Any other TOOLKIT_* variable is the user's own setting.
 KEPT_VARIABLES = {"TOOLKIT_BASE_IMAGE", "TOOLKIT_OCI_RUNTIME"}
+# The error of a test that reaches for an engine shows this address, and so says how to mend the test.
+NO_ENGINE = "unix:///nonexistent/mark-this-test-slow-to-use-an-engine.sock"
+
+# Every test in these files and folders is slow. Elsewhere a slow test carries the mark itself.
+SLOW_PATHS = [
+    # These need an engine.
+    "backends/test_outside_faults.py",
+    "images/test_server_image.py",
+    "languages/iris/test_image.py",
+    "runtimes/test_own_runtime.py",
+    # These download AO's module or its units.
+    "cli/test_ao.py",
+    "languages/ao/test_local.py",
+    "languages/ao/test_network.py",
+    "languages/ao/test_runtime.py",
+    "server/mcp/test_ao_tools.py",
+    # These install the project, or start a cluster.
+    "batch/test_ray.py",
+    "install",
+    # These wait for deadlines and limits, in every language.
+    "conformance/test_deadlines.py",
+    "conformance/test_lifetime.py",
+    "conformance/test_limits.py",
+]
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -50,6 +77,21 @@ def pytest_configure(config):
             (root / "run" / name).symlink_to(Path(real_runtime, name))
 
 
+def pytest_itemcollected(item):
+    if any(item.path.is_relative_to(REPO / "tests" / path) for path in SLOW_PATHS):
+        item.add_marker(pytest.mark.slow)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Hide the engine from a quick test. A fixture could not: those of a wider scope would start first."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("slow"):
+            patch.setenv("DOCKER_HOST", NO_ENGINE)
+            patch.delenv("TOOLKIT_OCI_RUNTIME", raising=False)
+        return (yield)
+
+
 @pytest.fixture(autouse=True)
 def _own_folders():
     """Give each test empty config and data folders. Fixtures of a wider scope share the run's."""
@@ -60,7 +102,10 @@ def _own_folders():
         yield
 
 
-@pytest.fixture(scope="session", params=BACKENDS)
+@pytest.fixture(
+    scope="session",
+    params=[pytest.param(name, marks=[pytest.mark.slow] if name == "docker" else []) for name in BACKENDS],
+)
 def backend(request):
     """The name of each backend in turn."""
     return request.param

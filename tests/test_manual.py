@@ -32,7 +32,7 @@ def test_an_example(block, tmp_path):
 
 def test_ci_runs_the_first_two_commands():
     [block] = manual.examples("README.md", "sh")
-    assert block.lines == (REPO / ".ci" / "run").read_text().splitlines()[-2:]
+    assert block.lines == (REPO / ".ci" / "run").read_text().splitlines()[-3:-1]
 
 
 def taken_by_tests():

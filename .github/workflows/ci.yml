@@ -41,7 +41,8 @@ jobs:
       - name: Let bubblewrap use user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: make run
-      - run: make test
+      - run: make test COVERAGE=yes
+      - run: make test-slow COVERAGE=yes
 
   nix:
     name: Nix on ${{ matrix.os }}

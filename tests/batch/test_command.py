@@ -164,6 +164,7 @@ def test_a_sandbox_that_is_ended_from_outside_is_not_the_codes_failure(backend):
     assert by_id(OUT.read_text()).keys() == {0, 2}
 
 
+@pytest.mark.slow
 def test_a_batch_stops_when_no_job_can_run(tmp_path):
     flags = ("--backend", "docker", "--oci-runtime", "no-such-runtime")
     done, results = batch.run(tmp_path, [job(id) for id in range(500)], *flags)

@@ -21,13 +21,19 @@ def _places(test, language):
     return places
 
 
+def _marks(place, language):
+    """A test is slow if it needs an engine, a second user's builds, or a build that downloads."""
+    is_quick = place is BUBBLEWRAP and not runtimes.find(language.name).build_network
+    return [] if is_quick else [pytest.mark.slow]
+
+
 def pytest_generate_tests(metafunc):
     if "language" not in metafunc.fixturenames:
         return
     test = metafunc.definition
     needs = [name for mark in test.iter_markers("needs") for name in mark.args]
     rows = [
-        pytest.param(place, language, id=f"{place.name}-{language.name}")
+        pytest.param(place, language, id=f"{place.name}-{language.name}", marks=_marks(place, language))
         for language in LANGUAGES.values()
         if language.can(*needs)
         for place in _places(test, language)
@@ -35,7 +41,7 @@ def pytest_generate_tests(metafunc):
     if each := test.get_closest_marker("each"):
         table, *required = each.args
         rows = [
-            pytest.param(*row.values, case, id=f"{row.id}-{name}")
+            pytest.param(*row.values, case, id=f"{row.id}-{name}", marks=row.marks)
             for row in rows
             for name, case in row.values[1].cases(table, required).items()
         ]

@@ -20,6 +20,7 @@ def test_doctor_names_the_cgroup_version():
     assert f"cgroup v{3 - version}" not in said
 
 
+@pytest.mark.slow
 def test_without_a_cgroup_the_weaker_limits_are_announced_once():
     twice = "import toolkit\nfor n in '12': print(toolkit.evaluate('python', n, backend='bubblewrap').values)"
     done = subprocess.run(not_root.command(sys.executable, "-c", twice), capture_output=True, text=True)
@@ -35,6 +36,7 @@ print(libc.syscall(clone, 0x10000011, 0, 0, 0, 0), ctypes.get_errno(), os.system
 """
 
 
+@pytest.mark.slow
 def test_an_engine_with_no_filter_of_its_own_allows_no_user_namespace(monkeypatch):
     def unconfined(_, **options):
         options["security_opt"].append("seccomp=unconfined")

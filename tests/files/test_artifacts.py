@@ -146,6 +146,7 @@ def plotting():
         ("plt.figure()", []),
     ],
 )
+@pytest.mark.slow
 def test_each_finished_figure_comes_back_once(plotting, code, expected):
     result = plotting.eval(code)
     assert (result.status, result.warnings) == ("ok", [])
@@ -155,6 +156,7 @@ def test_each_finished_figure_comes_back_once(plotting, code, expected):
 
 
 @pytest.mark.parametrize("code", ["plt.plot([1]); 1/0", r"plt.title(r'$\nosuchsymbol$')"])
+@pytest.mark.slow
 def test_a_failed_figure_does_not_spoil_the_next(plotting, code):
     result = plotting.eval(code)
     assert (result.status, result.artifacts) == ("error", [])

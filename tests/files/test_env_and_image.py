@@ -65,6 +65,7 @@ def image(*lines):
         subprocess.run([docker, "rmi", name], check=True)
 
 
+@pytest.mark.slow
 def test_an_own_image_runs_under_the_same_rules():
     with image("RUN echo mine >/opt/note", "WORKDIR /work", "USER root", 'CMD ["false"]') as name:
         code = "import os, six; open('a', 'w'); open('/opt/note').read(), os.getuid(), os.access('/', 2)"

@@ -23,6 +23,7 @@ PATIENT = {"TOOLKIT_TIMEOUT": "4m"}
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_a_shell_example(tmp_path, block):
     manual.run(block, tmp_path, PATIENT)
     for saved in re.findall(r"saved (\S+)", block.text):
@@ -30,6 +31,7 @@ def test_a_shell_example(tmp_path, block):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_the_example_of_an_own_image(tmp_path):
     [block] = manual.examples("files.md", "console", "Your own image")
     name = f"toolkit-test-own-{os.urandom(4).hex()}"

@@ -101,6 +101,7 @@ def test_no_copy_of_a_mount_stays_on_the_host(mounted, host):
     assert str(host.name) not in Path("/proc/self/mountinfo").read_text()
 
 
+@pytest.mark.slow
 def test_mounts_work_for_a_caller_who_is_not_root():
     with tempfile.TemporaryDirectory() as folder:
         os.chown(folder, not_root.UID, -1)
@@ -120,6 +121,7 @@ def test_mounts_work_for_a_caller_who_is_not_root():
         assert Path(folder, "a").stat().st_uid == not_root.UID
 
 
+@pytest.mark.slow
 def test_a_container_with_mounts_runs_as_a_caller_who_is_not_root(tmp_path, monkeypatch):
     # Another user may not reach the engine, so under root only the answer to "who am I" is changed.
     uid = not_root.UID
@@ -132,6 +134,7 @@ def test_a_container_with_mounts_runs_as_a_caller_who_is_not_root(tmp_path, monk
     assert (tmp_path / "b").stat().st_uid == uid
 
 
+@pytest.mark.slow
 def test_a_remote_engine_is_given_no_mounts(tmp_path, monkeypatch):
     monkeypatch.setattr(backends.choose("docker"), "_address", "ssh://elsewhere")
     with pytest.raises(InputError, match="cannot mount this machine's files"):

@@ -29,6 +29,7 @@ USES = {
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("lang", USES)
+@pytest.mark.slow
 def test_a_package_is_installed_once_and_can_be_used(backend, lang):
     wanted, code = USES[lang]
     result = evaluate(lang, code, backend=backend, packages=wanted, program=True, timeout=120)
@@ -36,6 +37,7 @@ def test_a_package_is_installed_once_and_can_be_used(backend, lang):
     Session(lang, backend=backend, packages=wanted, on_progress=pytest.fail).close()
 
 
+@pytest.mark.slow
 def test_the_layer_is_read_only_and_the_evaluation_is_offline(backend):
     with Session("python", backend=backend, packages=packages.SMALL) as session:
         assert session.eval("import six; open(six.__file__, 'a')").error.type in (
@@ -46,6 +48,7 @@ def test_the_layer_is_read_only_and_the_evaluation_is_offline(backend):
     assert evaluate("python", "import six", backend=backend).error.type == "ModuleNotFoundError"
 
 
+@pytest.mark.slow
 def test_a_current_layer_is_no_leftover(backend):
     chosen, python = backends.choose(backend), runtimes.find("python")
     chosen.build(python, workspace=workspace_for(python, packages=packages.SMALL))
@@ -60,11 +63,13 @@ def test_a_current_layer_is_no_leftover(backend):
     assert not [each for each in chosen.leftovers() if name in each.description]
 
 
+@pytest.mark.slow
 def test_a_failed_install_says_why():
     with pytest.raises(InputError, match=r"(?s)Installing six==0.0.0 failed.*No matching distribution"):
         Session("python", backend="bubblewrap", packages=["six==0.0.0"])
 
 
+@pytest.mark.slow
 def test_the_installer_is_a_sandbox_too_and_a_failure_is_not_kept(backend, tmp_path, monkeypatch):
     monkeypatch.setenv("SECRET", "host")
     python = runtimes.find("python")
@@ -76,6 +81,7 @@ def test_the_installer_is_a_sandbox_too_and_a_failure_is_not_kept(backend, tmp_p
             backends.choose(backend).build(python, workspace=workspace)
 
 
+@pytest.mark.slow
 def test_packages_work_for_a_caller_who_is_not_root():
     from toolkit.backends.downloads import download_settings
 

@@ -46,6 +46,7 @@ def post(url, headers=None, **body):
     "scenario",
     ["server-initialize", "ping", "tools-list", "server-sse-multiple-streams", "dns-rebinding-protection"],
 )
+@pytest.mark.slow
 def test_conformance(open_server, scenario, tmp_path):
     command = [require_program("conformance"), "server", "--url", open_server.url, "--scenario", scenario]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -130,6 +131,7 @@ def test_cancelling_interrupts_and_keeps_the_state(token_server, mode):
         assert client.start("evaluate", lang="python", code="x").result(60).text == "=> 1"
 
 
+@pytest.mark.slow
 def test_twenty_clients_keep_their_own_state_beside_a_spinner_and_a_flood(token_server):
     with ExitStack() as stack, ThreadPoolExecutor(20) as threads:
         clients = [

@@ -16,6 +16,7 @@ from tests.support.mcp import serve
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("block", manual.examples("mcp.md", "console"), ids=str)
+@pytest.mark.slow
 def test_example(block):
     flags, *calls = block.text.removeprefix("$ toolkit serve ").split("\n> ")
     with serve(*shlex.split(flags), "--backend", "bubblewrap", cwd=REPO) as client:

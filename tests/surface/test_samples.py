@@ -104,6 +104,7 @@ def test_a_batch_resumes_from_old_results():
     assert (done.returncode, kept, added["id"]) == (1, old, "new")
 
 
+@pytest.mark.slow
 def test_a_store_of_ao_processes():
     """The sample has no process's memory, which holds aos's own code. facts.py holds the module's hash."""
     (folder := settings.data_dir() / "ao").mkdir(parents=True)

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.support import REPO, manual
 from toolkit import Session
 from toolkit.languages.lisp import operations
@@ -15,6 +17,7 @@ def test_the_example_is_what_a_session_says():
         assert manual.transcript(block, session, lambda e: "\n   ".join([e.type, *e.backtrace])) == block.text
 
 
+@pytest.mark.slow
 def test_the_image_has_each_library_and_all_that_it_needs():
     libraries = re.search(r"^\| `docker` \| (.*) \|$", PAGE, re.MULTILINE)[1].split(", ")
     with Session("lisp", backend="docker") as session:

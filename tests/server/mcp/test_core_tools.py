@@ -229,6 +229,7 @@ def test_the_model_is_told_its_runtimes_and_limits(server):
     assert "python: Python; ready, on bubblewrap." in server.call("list-runtimes").text
 
 
+@pytest.mark.slow
 def test_the_operator_chooses_groups_structure_and_the_backend():
     with serve(
         "--tools", "Core", "--structured", "--no-rollback", "--backend", "docker", mode="legacy"
