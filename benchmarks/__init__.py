@@ -1,1 +1,1 @@
-"""Benchmarks: one module for each area, with a `run(report)` function. See docs/development.md."""
+"""Benchmarks: one module for each area, with `run(report)` and `SECTION`. See docs/development.md."""

@@ -1,6 +1,7 @@
 """`toolkit eval --lang lisp '(+ 1 2)'`, from the start of the command to its exit.
 
 The rival is `docker run --rm` of bare SBCL in the same image, with `--network none`, which is its quickest.
+The first target is for `bubblewrap`, and the second for `docker`.
 """
 
 import sys
@@ -8,6 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks._rivals import image, prints
+from benchmarks._section import BACKEND_ROWS, Headline, Section, Table
 from benchmarks.harness import Report
 
 TARGETS = {"bubblewrap": 0.7, "docker": 2}
@@ -22,3 +24,26 @@ def run(report: Report) -> None:
     seconds = report.compare("whole command", rivals, rounds=21)
     for name, target in TARGETS.items():
         report.ratio(f"{name} / docker run --rm", seconds[name] / seconds["docker run --rm"], at_most=target)
+
+
+SECTION = Section(
+    "A whole command",
+    [
+        Headline(
+            "One `toolkit eval` of Lisp, from start to exit",
+            "{whole command: bubblewrap}; on `docker`, {whole command: docker}",
+            "`docker run --rm`: {whole command: docker run --rm}",
+        )
+    ],
+    [
+        Table(
+            "Backend",
+            BACKEND_ROWS,
+            {
+                "`toolkit eval`": "whole command: {}",
+                "`docker run --rm`": "whole command: docker run --rm",
+                "Ratio": "{} / docker run --rm",
+            },
+        )
+    ],
+)

@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks._rivals import expect, image, line_by_line
+from benchmarks._section import Headline, Section, Table, on_each_backend
 from benchmarks.harness import Report
 from toolkit import Session
 
@@ -71,3 +72,22 @@ def run(report: Report) -> None:
         for backend in ("bubblewrap", "docker"):
             for lang in PROGRAMS:
                 _measure(report, lang, backend, Path(folder))
+
+
+SECTION = Section(
+    "CPU-bound code",
+    [
+        Headline(
+            "A CPU-bound Python program",
+            "{python on bubblewrap: program}",
+            "With no sandbox: {python on bubblewrap: bare}",
+        )
+    ],
+    [
+        Table(
+            "Runtime",
+            on_each_backend(*PROGRAMS),
+            {"Bare": "{}: bare", "Program / bare": "{}: program / bare", "REPL / bare": "{}: REPL / bare"},
+        )
+    ],
+)

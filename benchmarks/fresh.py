@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks._rivals import expect, image
+from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
 from toolkit import Limits, runtimes
 from toolkit.grading.pool import cores
@@ -82,3 +83,30 @@ def run(report: Report) -> None:
             report.figure(f"{lang}: {name}", rate, "jobs/s")
         for name, target in targets.items():
             report.ratio(f"{lang}: {name} / {RIVAL}", rates[name] / rates[RIVAL], at_least=target)
+
+
+_COLUMNS = {f"`{backend}`, `{mode}`": f"{{}}: {backend}, {mode}" for backend, mode, *_ in MODES}
+SECTION = Section(
+    "Fresh jobs",
+    [
+        Headline(
+            "Python jobs, each in a new sandbox",
+            "{python: bubblewrap, sandbox}",
+            "`docker run --rm`: {python: docker run --rm}",
+        ),
+        Headline(
+            "Python jobs, with `--isolation process`",
+            "{python: bubblewrap, process}; on `docker`, {python: docker, process}",
+            "The same",
+        ),
+    ],
+    [
+        Table("Language", languages(*PROGRAMS), {f"`{RIVAL}`": f"{{}}: {RIVAL}", **_COLUMNS}),
+        Table(
+            f"Speed-up over `{RIVAL}`",
+            languages(*PROGRAMS),
+            {heading: f"{name} / {RIVAL}" for heading, name in _COLUMNS.items()},
+        ),
+    ],
+    has_chart=True,
+)

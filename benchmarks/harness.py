@@ -33,11 +33,15 @@ class Figure:
         return f"{self.value:,.0f}" if abs(self.value) >= 99.95 else f"{self.value:#.3g}"
 
     @property
+    def target(self) -> str:
+        """The target in words, or nothing without one."""
+        bounds = (("at least", self.at_least), ("at most", self.at_most))
+        return " and ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
+
+    @property
     def verdict(self) -> str:
         """The target and whether it holds, or nothing without one."""
-        bounds = (("at least", self.at_least), ("at most", self.at_most))
-        target = " and ".join(f"{words} {bound:g}" for words, bound in bounds if bound is not None)
-        return target and f"{target}: {'met' if self.met else 'MISSED'}"
+        return self.target and f"{self.target}: {'met' if self.met else 'MISSED'}"
 
     def __str__(self) -> str:
         return f"  {self.name:<62} {self.digits:>9} {self.unit:<6} {self.verdict}".rstrip()

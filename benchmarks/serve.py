@@ -14,6 +14,7 @@ from typing import Any
 
 from mcp import Client, StdioServerParameters, types
 
+from benchmarks._section import Headline, Section, Table, on_each_backend
 from benchmarks.harness import Report
 
 EMPTY = "an empty tool"
@@ -60,3 +61,26 @@ def run(report: Report) -> None:
         medians = report.compare("Warm call", rivals, rounds=20, calls=25)
     for name in list(rivals)[1:]:
         report.ratio(f"Warm evaluate / {EMPTY}: {name}", medians[name] / medians[EMPTY], at_most=1.5)
+
+
+SECTION = Section(
+    "The MCP server",
+    [
+        Headline(
+            "`1+2` in Python over MCP",
+            "{Warm call: python, bubblewrap}; on `docker`, {Warm call: python, docker}",
+            "A tool that does nothing: {Warm call: an empty tool}",
+        )
+    ],
+    [
+        Table(
+            "Runtime",
+            on_each_backend(*CODE, words="{}, {}"),
+            {
+                "`evaluate`": "Warm call: {}",
+                "Empty tool": f"Warm call: {EMPTY}",
+                "Ratio": f"Warm evaluate / {EMPTY}: {{}}",
+            },
+        )
+    ],
+)

@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks._rivals import Call, expect, image, prints
+from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
 from toolkit import Session
 
@@ -69,3 +70,35 @@ def run(report: Report) -> None:
                 seconds = report.compare(f"{lang}, {size}, rollback", rivals, rounds=9, calls=25)
             added = (seconds["on"] - seconds["off"]) * 1000
             report.figure(f"{lang}, {size}: rollback adds", added, "ms", at_most=target)
+
+
+SECTION = Section(
+    "Named sessions and rollback",
+    [
+        Headline(
+            "One `toolkit eval --session`, from start to exit",
+            "{whole command: eval --session}",
+            "`docker run --rm`: {whole command: docker run --rm}",
+        ),
+        Headline(
+            "What rollback adds to an evaluation in Python",
+            "{python, small: rollback adds}; with 100 MB in use, {python, 100 MB: rollback adds}",
+        ),
+    ],
+    [
+        Table(
+            "What rollback adds",
+            languages(*LANGUAGES),
+            {"Small session": "{}, small: rollback adds", "100 MB session": "{}, 100 MB: rollback adds"},
+        ),
+        Table(
+            "Command",
+            {"`toolkit eval --session`": "eval --session"},
+            {
+                "Time": "whole command: {}",
+                "`docker run --rm`": "whole command: docker run --rm",
+                "Ratio": "{} / docker run --rm",
+            },
+        ),
+    ],
+)

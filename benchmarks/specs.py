@@ -1,7 +1,8 @@
 """`toolkit spec run`, as a whole command: what a script in every test costs, and how a run scales.
 
-Each test calls a tool that takes 20 ms, on a server that starts at once, and has one field check. "At once"
-is `max_concurrency`, whose default is 4. On `docker`, start-up is what a script adds to a run of one test.
+Each test calls a tool that takes 20 ms, on a server that starts at once, and has one field check. Four tests
+run at once, which is the default, except where a column says otherwise. "With / without" is the time of a run
+with scripts over that of a run with none. On `docker`, start-up is what a script adds to a run of one test.
 """
 
 import json
@@ -11,6 +12,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
 
 TESTS = 200
@@ -76,3 +78,44 @@ def run(report: Report) -> None:
         sizes = {f"{n} tests": _command(folder, "bubblewrap", "lua", n, 4) for n in (tests, 10 * tests)}
         few, many = report.compare("bubblewrap, lua, 4 at once", sizes, rounds=2).values()
         report.ratio("ten times the tests / the time", many / few, at_most=11)
+
+
+SECTION = Section(
+    "Specs",
+    [
+        Headline(
+            "A spec of 200 tests, each with a Python script",
+            "{bubblewrap, 200 tests, 4 at once: python}",
+            "With no scripts: {bubblewrap, 200 tests, 4 at once: no scripts}",
+        )
+    ],
+    [
+        Table(
+            "Scripts on `bubblewrap`",
+            languages(*SCRIPTS),
+            {
+                "200 tests": "bubblewrap, 200 tests, 4 at once: {}",
+                "With / without": "bubblewrap, 4 at once: with {} / without",
+                "The same, 1 at once": "bubblewrap, 1 at once: with {} / without",
+            },
+        ),
+        Table(
+            "Scripts on `docker`",
+            languages(*SCRIPTS),
+            {
+                "200 tests": "docker, 200 tests, 4 at once: {}",
+                "Start-up": "docker: start-up and removal of a {} sandbox",
+                "With / without, start-up apart": "docker, 4 at once: with {} / without, start-up apart",
+            },
+        ),
+        Table(
+            "A longer run on `bubblewrap`",
+            languages("lua"),
+            {
+                "200 tests": "bubblewrap, {}, 4 at once: 200 tests",
+                "2,000 tests": "bubblewrap, {}, 4 at once: 2000 tests",
+                "Ratio": "ten times the tests / the time",
+            },
+        ),
+    ],
+)

@@ -6,12 +6,14 @@ jupyter_client, with history off. None of those three has a sandbox made by the 
 
 llm-sandbox runs on the same engine, from an image that already holds all it needs. It is timed in its
 plain session, and in its interactive one at two poll intervals below its default of 100 ms. The ratio is
-to the fastest of the three, in a second round, because its polling takes CPU even when it is idle.
+to the fastest of the three. It takes turns with our sessions after the other rivals have finished, because
+its polling takes CPU even when it is idle. JavaScript has no target against pydantic-monty.
 """
 
 from contextlib import ExitStack
 
 from benchmarks import _rivals
+from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
 from toolkit import Session
 
@@ -54,3 +56,50 @@ def run(report: Report) -> None:
         best = min(seconds[name] for name in theirs)
         for name in on_docker:
             report.ratio(f"llm-sandbox at its best / {name}", best / seconds[name], at_least=50)
+
+
+SECTION = Section(
+    "A warm evaluation",
+    [
+        Headline(
+            "`1+2` in a running Python session",
+            "{1+2: python on bubblewrap}; on `docker`, {1+2: python on docker}",
+            "ipykernel, with no sandbox: {1+2: ipykernel}. "
+            "llm-sandbox, on `docker`: {1+2, second round: llm-sandbox, plain}",
+        )
+    ],
+    [
+        Table(
+            "Language",
+            languages(*CODE),
+            {"`bubblewrap`": "1+2: {} on bubblewrap", "`docker`": "1+2: {} on docker"},
+        ),
+        Table(
+            "Rival",
+            {
+                "A bare pipe": "1+2: bare pipe",
+                "pydantic-monty": "1+2: pydantic-monty",
+                "ipykernel": "1+2: ipykernel",
+                **{f"llm-sandbox, {name}": f"1+2, second round: llm-sandbox, {name}" for name in LLM_SANDBOX},
+            },
+            {"Time": "{}"},
+        ),
+        Table(
+            "On `bubblewrap`",
+            languages(*CODE),
+            {
+                "Time over pydantic-monty's": "{} on bubblewrap / pydantic-monty",
+                "Speed-up over ipykernel": "ipykernel / {} on bubblewrap",
+            },
+        ),
+        Table(
+            "On `docker`",
+            languages(*CODE),
+            {
+                "Speed-up over ipykernel": "ipykernel / {} on docker",
+                "Speed-up over llm-sandbox": "llm-sandbox at its best / {} on docker",
+            },
+        ),
+    ],
+    has_chart=True,
+)

@@ -1,4 +1,4 @@
-"""Writes docs/cli.md and docs/tools.md from the commands and the tools themselves."""
+"""Writes cli.md and tools.md in docs/reference/, from the commands and the tools themselves."""
 
 import inspect
 import json
@@ -16,7 +16,7 @@ from toolkit.cli import app
 from toolkit.server.config import Config
 from toolkit.server.mcp import schema, tools
 
-DOCS = Path(__file__).resolve().parents[1] / "docs"
+DOCS = Path(__file__).resolve().parents[1] / "docs" / "reference"
 _MADE = "<!-- `make surface` writes this page from the code. -->"
 _LEAST_SHARED = 3
 
@@ -100,7 +100,8 @@ def cli_page() -> str:
     parts = [
         "# Command reference",
         _MADE,
-        "Every command also takes `-h` or `--help`. [Usage](usage.md) has examples, exit codes and settings.",
+        "Every command also takes `-h` or `--help`. "
+        "See also [exit codes](results.md#exit-codes) and [settings](settings.md).",
     ]
     for name, command in every.items():
         parts.append(f"{'#' * max(2, len(name.split()))} {name}")

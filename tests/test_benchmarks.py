@@ -1,11 +1,14 @@
 """The harness reports what it measured, and `--publish` touches only its own part of the page."""
 
+import importlib
 from xml.etree import ElementTree
 
 import pytest
 
+from benchmarks.__main__ import PAGE, areas
 from benchmarks._chart import chart
-from benchmarks._publish import publish
+from benchmarks._publish import SUMMARY_HEAD, publish
+from benchmarks._section import Headline, Section, Table
 from benchmarks.harness import Figure, Report
 
 
@@ -50,14 +53,43 @@ def test_a_chart_is_logarithmic_and_keeps_names_as_text():
     assert "<a & 1>" in [text.text for text in svg.findall("{*}text")]
 
 
-def test_publishing_again_replaces_one_area_and_keeps_the_rest(tmp_path):
-    page = tmp_path / "performance.md"
-    page.write_text("# Performance\n\nAn opening.\n")
-    publish(page, "warm", "The old method.", [Figure("warm", "a", 111, "ms")])
+@pytest.fixture
+def page(tmp_path):
+    path = tmp_path / "performance.md"
+    path.write_text(f"# Performance\n\n{SUMMARY_HEAD}\nAn opening.\n")
+    return path
+
+
+def publish_one(page, area, value, method="A method.", **target):
+    table = Table("Language", {"Lua": "lua"}, {"Time": "{}: time"})
+    section = Section(f"The {area} area", [Headline("A call", "{lua: time}")], [table], has_chart=True)
+    figures = [Figure(area, "lua: time", value, "ms", **target), Figure(area, "not chosen", 987, "ms")]
+    publish(page, area, method, section, figures)
+
+
+def test_publishing_again_replaces_one_area_and_its_summary_and_keeps_the_rest(page):
+    publish_one(page, "warm", 111, "The old method.")
     page.write_text(page.read_text() + "\nA remark.\n")
-    publish(page, "idle", "Another method.", [Figure("idle", "b", 222, "MB", at_most=15)])
+    publish_one(page, "idle", 222)
     before = page.read_text()
-    publish(page, "warm", "The new method.", [Figure("warm", "a", 333, "ms")])
+    summary = "| [A call](#the-warm-area) | 111 ms |  |\n| [A call](#the-idle-area) | 222 ms |  |\n"
+    assert f"{SUMMARY_HEAD}{summary}\nAn opening." in before
+    assert "| Lua | 111 ms |" in before
+    assert "987" not in before
+    publish_one(page, "warm", 333, "The new method.")
     assert page.read_text() == before.replace("111 ms", "333 ms").replace("old method", "new method")
-    assert "| b | 222 MB | at most 15: MISSED |" in before
-    assert ">333<" in (tmp_path / "charts" / "warm.svg").read_text()
+    assert ">333<" in (page.parent / "charts" / "warm.svg").read_text()
+
+
+@pytest.mark.parametrize(("value", "is_short"), [(15, False), (16, True)])
+def test_the_page_says_which_targets_are_not_met(page, value, is_short):
+    publish_one(page, "idle", value, at_most=15)
+    assert "| *Target* | at most 15 |" in page.read_text()
+    assert ("Short of the target: Lua (Time)." in page.read_text()) == is_short
+
+
+@pytest.mark.parametrize("name", areas())
+def test_every_area_has_its_section_and_a_row_in_the_summary(name):
+    section, text = importlib.import_module(f"benchmarks.{name}").SECTION, PAGE.read_text()
+    assert f"\n## {section.title}\n" in text
+    assert f"\n| [{section.headlines[0].measure}](#" in text

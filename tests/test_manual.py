@@ -18,10 +18,10 @@ from toolkit import Limits, Result, limits, runtimes, settings
     [
         *manual.examples("README.md", "console"),
         *manual.examples("README.md", "python"),
-        *manual.examples("usage.md", "console"),
-        *manual.examples("usage.md", "python"),
-        *manual.examples("sessions.md", "console"),
-        *manual.examples("sessions.md", "python"),
+        *manual.examples("guides/command.md", "console"),
+        *manual.examples("guides/library.md", "python"),
+        *manual.examples("guides/sessions.md", "console"),
+        *manual.examples("guides/sessions.md", "python"),
     ],
     ids=str,
 )
@@ -105,7 +105,7 @@ def test_the_commands_that_are_only_mentioned_exist():
         lines = re.findall(r"`(toolkit [^`]*)`", prose(page))
         lines += [line for block in manual.parse(page) if block.excuse for line in block.lines]
         mentions = [line for line in lines if line.startswith("toolkit ")]
-        assert [word for line in mentions for word in unknown_words(line, commands)] == [], page.name
+        assert [word for line in mentions for word in unknown_words(line, commands)] == [], page
 
 
 @pytest.mark.parametrize("name", reference.PAGES)
@@ -119,7 +119,7 @@ def test_every_argument_and_flag_is_described():
     assert [f"{name} {each.opts[0]}" for name, each in every if not (each.help or each.hidden)] == []
 
 
-@pytest.mark.parametrize("block", manual.examples("usage.md", "yaml"), ids=str)
+@pytest.mark.parametrize("block", manual.examples("reference/settings.md", "yaml"), ids=str)
 def test_the_settings_example(block):
     settings.config_path().parent.mkdir()
     settings.config_path().write_text(block.text)
@@ -134,23 +134,26 @@ def test_the_client_entry_is_what_the_server_prints(block):
 
 
 def test_the_tables_are_complete():
-    usage, page = ((REPO / "docs" / name).read_text() for name in ("usage.md", "limits.md"))
+    results, known, page = (
+        (manual.DOCS / "reference" / name).read_text() for name in ("results.md", "settings.md", "limits.md")
+    )
     keys = {"ao_*" if key.startswith("ao_") else key for key in settings.KEYS} - set(limits.NAMES)
-    assert [name for name in (*Result.__dataclass_fields__, *keys) if f"`{name}`" not in usage] == []
+    assert [name for name in Result.__dataclass_fields__ if f"`{name}`" not in results] == []
+    assert [name for name in keys if f"`{name}`" not in known] == []
     assert [name for name in limits.NAMES if f"| `{name}` | `--" not in page] == []
     for runtime in runtimes.available():
         assert (
             runtime.on_request or f"| `{runtime.name}` | {runtime.min_memory} | {runtime.min_pids} |" in page
         )
     readme = (REPO / "README.md").read_text()
-    assert [page.name for page in manual.PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [name for name in map(manual.name, manual.PAGES[1:]) if f"(docs/{name})" not in readme] == []
 
 
 def prose(page):
     return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
 
 
-@pytest.mark.parametrize("page", manual.PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", manual.PAGES, ids=manual.name)
 def test_every_link_leads_somewhere(page):
     broken = []
     for path, anchor in re.findall(

@@ -1,10 +1,14 @@
-"""Runs each example in docs/batch.md."""
+"""Runs each example in the guides to batches and grading."""
 
 import pytest
 
 from tests.support import manual
 
-EXAMPLES = [*manual.examples("batch.md", "console"), *manual.examples("batch.md", "python")]
+EXAMPLES = [
+    *manual.examples("guides/batch.md", "console"),
+    *manual.examples("guides/batch.md", "python"),
+    *manual.examples("guides/grading.md", "console"),
+]
 
 
 @pytest.mark.parametrize("block", EXAMPLES, ids=str)

@@ -26,13 +26,13 @@ def ao(*words, code=0):
 
 
 def test_the_manuals_first_command(tmp_path):
-    [block] = manual.examples("ao.md", "sh", "One process")
+    [block] = manual.examples("guides/ao.md", "sh", "One process")
     assert manual.run(block, tmp_path)[0] == "Lua 5.3\n=> 42\n"
 
 
 def test_the_manuals_token(tmp_path):
-    [source] = manual.examples("ao.md", "lua", "Local processes")
-    [block] = manual.examples("ao.md", "sh", "Local processes")
+    [source] = manual.examples("guides/ao.md", "lua", "Local processes")
+    [block] = manual.examples("guides/ao.md", "sh", "Local processes")
     (tmp_path / "token.lua").write_text(source.text)
     lines = manual.run(block, tmp_path)[0].splitlines()
     ids = {row["name"]: row["process"] for row in json.loads(ao("list", "--json").stdout)}

@@ -1,4 +1,4 @@
-"""Runs each example in docs/files.md, and compares what it prints."""
+"""Runs each example in the pages on files and packages, and compares what it prints."""
 
 import os
 import re
@@ -18,8 +18,9 @@ PATIENT = {"TOOLKIT_TIMEOUT": "4m"}
 @pytest.mark.parametrize(
     "block",
     [
-        *manual.examples("files.md", "console", "Examples"),
-        *manual.examples("files.md", "console", "Variables"),
+        *manual.examples("guides/files.md", "console"),
+        *manual.examples("guides/packages.md", "console", "Add packages"),
+        *manual.examples("reference/workspace.md", "console"),
     ],
     ids=str,
 )
@@ -33,7 +34,7 @@ def test_a_shell_example(tmp_path, block):
 @pytest.mark.timeout(900)
 @pytest.mark.slow
 def test_the_example_of_an_own_image(tmp_path):
-    [block] = manual.examples("files.md", "console", "Your own image")
+    [block] = manual.examples("guides/packages.md", "console", "Your own image")
     name = f"toolkit-test-own-{os.urandom(4).hex()}"
     block = replace(block, text=block.text.replace("my-python", name))
     try:
@@ -43,13 +44,13 @@ def test_the_example_of_an_own_image(tmp_path):
 
 
 def test_the_library_example(tmp_path):
-    [block] = manual.examples("files.md", "python")
+    [block] = manual.examples("guides/files.md", "python")
     manual.run(block, tmp_path, PATIENT)
     assert (tmp_path / "results" / "rows.csv").read_text() == "1,north,120\n2,north,150\n3,north,170\n"
 
 
 def test_the_settings_example():
-    [block] = manual.examples("files.md", "yaml")
+    [block] = manual.examples("reference/packages.md", "yaml")
     settings.config_path().parent.mkdir()
     settings.config_path().write_text(block.text)
     assert workspace_for(runtimes.find("python")).packages == ("matplotlib", "pandas")

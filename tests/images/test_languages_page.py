@@ -1,4 +1,4 @@
-"""Runs the sessions shown in docs/languages.md."""
+"""Runs the sessions shown in each language's reference page."""
 
 import pytest
 
@@ -9,9 +9,9 @@ from toolkit import Session
 @pytest.mark.parametrize(
     "block",
     [
-        *manual.examples("languages.md", "python session"),
-        *manual.examples("languages.md", "lua session"),
-        *manual.examples("languages.md", "javascript session"),
+        *manual.examples("reference/python.md", "python session"),
+        *manual.examples("reference/lua.md", "lua session"),
+        *manual.examples("reference/javascript.md", "javascript session"),
     ],
     ids=str,
 )

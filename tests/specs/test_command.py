@@ -33,7 +33,7 @@ def test_our_own_specs_pass_against_real_servers(env, name):
 
 
 def test_the_manual(env, tmp_path):
-    [spec], [commands] = manual.examples("specs.md", "yaml"), manual.examples("specs.md", "sh")
+    [spec], [commands] = manual.examples("guides/specs.md", "yaml"), manual.examples("guides/specs.md", "sh")
     (tmp_path / "sum.yaml").write_text(spec.text)
     assert "2 passed" in manual.run(commands, tmp_path, env)[0]
     assert len(load_text((tmp_path / "start.yaml").read_text()).cases) > 5

@@ -13,7 +13,8 @@ from pathlib import Path
 
 from tests.support import REPO, TOOLKIT, run_cli
 
-PAGES = [REPO / "README.md", *sorted((REPO / "docs").glob("*.md"))]
+DOCS = REPO / "docs"
+PAGES = [REPO / "README.md", *sorted(DOCS.rglob("*.md"))]
 # Any other kind of block, or one with no kind, counts as commands.
 DATA = {"dockerfile", "json", "jsonl", "lua", "text", "yaml"}
 
@@ -48,19 +49,24 @@ class Block:
         return [re.sub(r"\s+# .*", "", line) for line in self.text.splitlines()]
 
 
+def name(page):
+    """What tests call a page: its path inside docs/, such as `guides/ao.md`, or else its file's name."""
+    return page.relative_to(DOCS).as_posix() if page.is_relative_to(DOCS) else page.name
+
+
 def parse(page):
     text, heading = page.read_text("utf-8"), ""
     for part in _PART.finditer(text):
         if part["fence"]:
             line = text.count("\n", 0, part.start("fence")) + 1
-            yield Block(page.name, line, heading, part["kind"], part["text"], part["excuse"])
+            yield Block(name(page), line, heading, part["kind"], part["text"], part["excuse"])
         else:
             heading = part["heading"]
 
 
 def examples(page, kind, heading=None):
     """A page's blocks of one kind, or only those under a heading. The caller must run them all."""
-    (path,) = (each for each in PAGES if each.name == page)
+    (path,) = (each for each in PAGES if name(each) == page)
     found = [b for b in parse(path) if b.kind == kind and heading in (None, b.heading) and not b.excuse]
     assert found, f"{page} has no {kind} block{f' under {heading}' if heading else ''}."
     return found
@@ -96,8 +102,8 @@ def run(block, folder, env=None, enter=()):
             return tuple(map("".join, zip(*(step(*each) for each in steps), strict=True)))
         return call(*{"sh": ("sh", "-ec"), "python": (sys.executable, "-c")}[block.kind], block.text)
     finally:
-        for name in set(re.findall(r"session stop (\w+)", block.text)):
-            run_cli("session", "stop", name)
+        for session in set(re.findall(r"session stop (\w+)", block.text)):
+            run_cli("session", "stop", session)
 
 
 def transcript(block, session, show_error):

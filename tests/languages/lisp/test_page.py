@@ -1,4 +1,4 @@
-"""docs/lisp.md says what the product does."""
+"""docs/reference/lisp.md says what the product does."""
 
 import re
 
@@ -8,11 +8,11 @@ from tests.support import REPO, manual
 from toolkit import Session
 from toolkit.languages.lisp import operations
 
-PAGE = (REPO / "docs" / "lisp.md").read_text()
+PAGE = (REPO / "docs" / "reference" / "lisp.md").read_text()
 
 
 def test_the_example_is_what_a_session_says():
-    [block] = manual.examples("lisp.md", "lisp session")
+    [block] = manual.examples("reference/lisp.md", "lisp session")
     with Session("lisp", backend="bubblewrap") as session:
         assert manual.transcript(block, session, lambda e: "\n   ".join([e.type, *e.backtrace])) == block.text
 
