@@ -22,7 +22,7 @@ from benchmarks._rivals import expect, image
 from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
 from toolkit import Limits, runtimes
-from toolkit.grading.pool import cores
+from toolkit.sessions.pool import cores
 
 PROGRAMS = {"python": "print(1+2)", "lua": "print(1+2)", "lisp": "(print (+ 1 2))"}
 # The backend and the isolation; the jobs in one run, for each core; the target.

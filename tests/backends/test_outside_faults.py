@@ -29,6 +29,7 @@ AS_ROOT = ["sudo", "-n"] if os.geteuid() else []
 OWNER = """
 import functools, json, sys, toolkit
 from toolkit.sessions.named.client import NamedSession
+from toolkit.protocol.requests import for_code
 kind, backend, name = sys.argv[1:]
 pool = toolkit.Pool(size=1, backend=backend, isolation="process" if kind == "shared pool" else "sandbox")
 session = toolkit.Session("python", backend=backend) if kind == "session" else None
@@ -38,7 +39,8 @@ for code, timeout in map(json.loads, sys.stdin):
     if session:
         run = functools.partial(session.eval, timeout=timeout)
     elif kind == "named":
-        run = NamedSession(name, "python", limits=limits, backend=backend).eval
+        named = NamedSession(name, "python", limits=limits, backend=backend)
+        run = lambda code, **options: named.run(for_code(code, **options))[0]
     else:
         run = functools.partial(pool.run, "python", limits=limits)
     try:
@@ -147,7 +149,7 @@ def test_the_owner_is_suspended_past_a_deadline(start):
     try:
         for pid in pids:
             os.kill(pid, signal.SIGSTOP)
-        time.sleep(2 + sandbox._PATIENCE + 0.5)  # Past the host's own deadline too.
+        time.sleep(2 + sandbox.REPLY_GRACE + 0.5)  # Past the host's own deadline too.
     finally:
         for pid in pids:
             os.kill(pid, signal.SIGCONT)
@@ -215,7 +217,7 @@ def test_a_container_that_outlasts_its_engine_is_removed_at_the_next_start(monke
     with monkeypatch.context() as patch:
         patch.setattr(engine._api, "create_container", partial(engine._api.create_container, detach=True))
         with Session("python", backend="docker") as session:
-            container = session._sandbox._pipe._container
+            container = session._interpreter.connection._pipe._container
             patch.setattr(engine._api, "request", away)
     try:
         assert engine._api.inspect_container(container)["State"]["Running"]

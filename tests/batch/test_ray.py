@@ -89,6 +89,7 @@ def scenario():
     cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, **small)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOOLKIT_MAX_OUTPUT", "1")  # A node's own limits must not apply.
+        patch.setenv("TOOLKIT_CPU_TIME", "1ms")
         for address in WORKERS:
             cluster.add_node(num_cpus=1, node_ip_address=address, **small)
 

@@ -211,3 +211,21 @@ def test_a_folder_that_others_can_enter_is_refused(sockets):
 @pytest.mark.parametrize("name", ["", "x" * 65, "a\nb"])
 def test_a_bad_name_is_refused(name):
     assert "printable characters" in run_cli("eval", "-s", name, "-l", "py", "1").stderr
+
+
+def test_a_slow_reader_holds_up_nobody_and_loses_nothing():
+    with started("eval", "-s", "my work", "-l", "py", 'print("a" * 900_000); x = 1') as slow:
+        assert slow.stdout.read(1) == b"a"
+        assert run("x", timeout=60).stdout == "=> 1\n"
+        assert slow.poll() is None
+        assert slow.stdout.read() == b"a" * 899_999 + b"\n"
+
+
+def test_a_loss_that_a_killed_reader_never_saw_is_told_to_the_next_command():
+    code = 'import os, threading, time; print("a" * 900_000); os._exit(1)'
+    run("import threading, time; threading.Thread(target=time.sleep, args=[99]).start()", "-l", "py")
+    with started("eval", "-s", "my work", code) as slow:
+        assert slow.stdout.read(1) == b"a"
+        wait_until(lambda: not sessions()[0]["busy"], "the evaluation to end")
+        slow.kill()
+    wait_until(lambda: json.loads(run("1", "--json").stdout)["state"] == "lost", "the loss to be reported")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from toolkit import Limits, Result, ToolkitError
+from toolkit import Limits, Result, Session, ToolkitError
 from toolkit.files.artifacts import attach
 from toolkit.files.transfer import Transfer
 
@@ -21,8 +21,8 @@ class Liar:
         self.listing = json.dumps({"entries": entries}).encode()
         self.reads = iter(reads)
 
-    def run(self, order):
-        facts, reply = ({}, self.listing) if b'"list"' in order.transfer else next(self.reads)
+    def run(self, request):
+        facts, reply = ({}, self.listing) if request.step["step"] == "list" else next(self.reads)
         self.closed = "sandbox_ended" in facts
         return SimpleNamespace(facts=facts, reply=reply)
 
@@ -91,6 +91,19 @@ def test_a_false_artifact_is_left_out(named):
 
 def test_a_result_says_so_if_the_sandbox_ends_while_its_artifacts_are_fetched():
     liar = Liar([["a.png", "file", 6]], ({"sandbox_ended": "it was killed"}, b""))
-    result = attach(Result(status="ok", lang="python", backend="docker"), ["a.png"], liar, LIMITS)
+    with Session("python", backend="bubblewrap") as session:
+        sandbox = session._interpreter.connection
+        evaluate = sandbox.run
+
+        def evaluate_then_lie(request):
+            sandbox.run = liar.run
+            return evaluate(request)
+
+        def kill_and_read():
+            sandbox.kill()
+            yield from reads
+
+        reads, liar.reads, sandbox.run = liar.reads, kill_and_read(), evaluate_then_lie
+        result = session.eval("open('a.png', 'w').close()")
     assert (result.status, result.state) == ("ok", "lost")
     assert "it was killed" in result.reason

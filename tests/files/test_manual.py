@@ -9,7 +9,7 @@ import pytest
 
 from tests.support import manual
 from toolkit import runtimes, settings
-from toolkit.sessions.session import workspace_for
+from toolkit.sandbox.spec import workspace_for
 
 PATIENT = {"TOOLKIT_TIMEOUT": "4m"}
 

@@ -11,7 +11,7 @@ from toolkit import Session, backends, evaluate, runtimes, settings
 from toolkit.backends.base import Mount, Workspace
 from toolkit.cli.workspace import EachLanguageFlags
 from toolkit.errors import InputError
-from toolkit.sessions.session import workspace_for
+from toolkit.sandbox.spec import workspace_for
 
 USES = {
     "python": (packages.SMALL, "import six; print(six.ensure_str(b'ok'))"),

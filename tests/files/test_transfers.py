@@ -15,7 +15,8 @@ from toolkit import AsyncSession, Session, ToolkitError
 from toolkit.errors import InputError
 from toolkit.files import host_folder
 from toolkit.files.work_folder import File
-from toolkit.sessions.session import LazySession
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
 
 PIECE = 256 * 1024
 
@@ -147,7 +148,7 @@ def test_100_mb_go_in_and_come_out_without_the_host_holding_them(backend, tmp_pa
 
 
 def test_transfers_need_no_interpreter_and_files_outlast_one(backend):
-    with LazySession("python", backend=backend) as session:
+    with Session(Interpreter(SandboxSpec.read("python", backend=backend))) as session:
         session.put(b"kept", "a.txt")
         count = "import os; print(sum(name.isdigit() for name in os.listdir('/proc')))"
         assert session.eval(count, program=True).stdout == "2\n"  # The supervisor and this program.

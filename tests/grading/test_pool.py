@@ -200,10 +200,12 @@ def test_a_session_was_never_used_and_outlives_the_pool():
     with Pool(size=1, isolation="process", backend="bubblewrap") as pool:
         with pool.session("python", rollback=True) as first:
             first.eval("x = 1; open('f', 'w')")
-        wait_until(lambda: pool._ready and pool._ready[0]._sandbox, "a spare")
+        wait_until(
+            lambda: (ready := pool._interpreters._ready) and ready[0].interpreter.connection, "a spare"
+        )
         second = pool.session("python", rollback=True)
     with second:
-        assert second._sandbox
+        assert second._interpreter.connection
         assert second.eval("import os; 'x' in dir(), os.listdir()").values == ["(False, [])"]
         assert second.eval("exit()").state == "rolled_back"
 

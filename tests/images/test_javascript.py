@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import operate
 from toolkit import Session
 
 SLEEP = "await new Promise((done) => setTimeout(done, 60))"
@@ -98,7 +99,7 @@ def test_a_timeout_cancels_its_own_timers_and_spares_earlier_ones(js):
 def test_definitions(js):
     js.reset()
     js.eval("let a = 1; class B {}; function c() {}; var d; let e = missing")
-    kinds = {entry["name"]: entry["kind"] for entry in js._call("definitions")[1]}
+    kinds = {entry["name"]: entry["kind"] for entry in operate(js, "definitions")[1]}
     assert kinds == {"a": "variable", "B": "class", "c": "function", "d": "variable"}
 
 

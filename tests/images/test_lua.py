@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.support import require_program
+from tests.support import operate, require_program
 from toolkit import Limits, Session
 
 
@@ -119,7 +119,7 @@ def test_a_full_heap_keeps_the_state_and_can_still_start_a_process(lua):
 def test_definitions(lua):
     lua.reset()
     lua.eval("local hidden = 1; b = 2; function a() end")
-    assert lua._call("definitions")[1] == [
+    assert operate(lua, "definitions")[1] == [
         {"name": "a", "kind": "function"},
         {"name": "b", "kind": "variable"},
     ]

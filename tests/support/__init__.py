@@ -41,3 +41,10 @@ def wait_until(condition, what, timeout=30):
         assert time.monotonic() < deadline, f"Waited {timeout} s for {what}."
         time.sleep(0.05)
     return value
+
+
+def operate(session, name, arguments=None, **options):
+    """Run one of the worker's own operations in a `Session`, and return the result and its data."""
+    from toolkit.protocol.requests import Operation
+
+    return session._interpreter.run(Operation(name, arguments or {}, **options))

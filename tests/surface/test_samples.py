@@ -13,7 +13,7 @@ import pytest
 
 from tests.support import REPO, run_cli
 from toolkit import Limits, runtimes, settings
-from toolkit.sessions.session import workspace_for
+from toolkit.sandbox.spec import workspace_for
 
 SAMPLES = Path(__file__).with_name("samples")
 

@@ -18,7 +18,7 @@ from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading.grader import Machine, Setup
 from toolkit.grading.job import Job
-from toolkit.grading.pool import MAX_SIZE
+from toolkit.sessions.pool import MAX_SIZE
 
 ATTEMPTS = 3
 """Of one job, and of one node's actor."""

@@ -52,7 +52,7 @@ def evaluate(
     With --file, the language comes from the file's name unless --lang gives it.
     """
     lang = _language(lang, code, file, session)
-    asked = {"limits": sandbox.limits, "backend": sandbox.choice, **furnishing.arguments()}
+    asked = sandbox.arguments() | furnishing.arguments()
     with target.opened(lang, session, asked, iris_server=iris_server, iris_env=iris_env) as opened:
         text = source.read_code(code, file)
         given = source.read_input(stdin, stdin_is_taken=source.uses_stdin(code, file))

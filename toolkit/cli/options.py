@@ -69,6 +69,10 @@ class SandboxFlags:
         Option("--network/--no-network", help="Let the code use the network.", rich_help_panel="Limits"),
     ] = None
 
+    def arguments(self) -> dict[str, Any]:
+        """Return the flags as `SandboxSpec.read` takes them."""
+        return {"limits": self.limits, "backend": self.backend, "oci_runtime": self.oci_runtime}
+
     @property
     def choice(self) -> backends.Choice:
         return backends.read_choice(self.backend, self.oci_runtime)

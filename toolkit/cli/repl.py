@@ -34,7 +34,7 @@ def repl(
     Enter evaluates once the code is whole, and Alt-Enter adds a line. Ctrl-C interrupts and keeps your
     definitions. Ctrl-D leaves.
     """
-    asked = {"limits": sandbox.limits, "backend": sandbox.choice, **furnishing.arguments()}
+    asked = sandbox.arguments() | furnishing.arguments()
     at_terminal, exit_code = sys.stdin.isatty(), 0
     with target.opened(
         lang, session, asked, rollback=True, iris_server=iris_server, iris_env=iris_env

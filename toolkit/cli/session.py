@@ -110,9 +110,7 @@ def put(
     furnishing: workspace.WorkspaceFlags,
 ) -> None:
     """Copy a file or folder into a session. With --lang, start the session if it is not there."""
-    session = NamedSession(
-        name, lang, limits=sandbox.limits, backend=sandbox.choice, **furnishing.arguments()
-    )
+    session = NamedSession(name, lang, **sandbox.arguments(), **furnishing.arguments())
     with _host_end(source, "rb") as host:
         _report("put", session.put(host, path))
 

@@ -12,14 +12,15 @@ from typer import Option
 from toolkit import runtimes
 from toolkit.cli import render, workspace
 from toolkit.errors import InputError
+from toolkit.protocol.requests import for_code
 from toolkit.result import Result
 
 if TYPE_CHECKING:
+    from toolkit.sessions.interpreter import Interpreter
     from toolkit.sessions.named.client import NamedSession
-    from toolkit.sessions.session import LazySession
 
-_PATIENCE = 5.0
-Target: TypeAlias = "LazySession | NamedSession"
+_TIME_TO_STOP = 5.0
+Target: TypeAlias = "Interpreter | NamedSession"
 SessionName = Annotated[
     str | None,
     Option(
@@ -38,7 +39,7 @@ def interruptible(interrupt: Callable[[], bool], *, patient: bool = False) -> It
 
     def on_ctrl_c(*_: object) -> None:
         times.append(monotonic())
-        if not patient or times[-1] - times[0] > _PATIENCE:
+        if not patient or times[-1] - times[0] > _TIME_TO_STOP:
             signal.signal(signal.SIGINT, signal.default_int_handler)
         if not interrupt():
             raise KeyboardInterrupt
@@ -60,7 +61,7 @@ def opened(
     iris_server: bool = False,
     iris_env: Path | None = None,
 ) -> Iterator[Target]:
-    """`asked` holds arguments of `Session`. Nothing starts until it is used."""
+    """`asked` holds arguments of `SandboxSpec.read`. Nothing starts until it is used."""
     if name is not None:
         if iris_server or iris_env:
             raise InputError("A named session is a sandbox, and cannot be on an IRIS server. Leave out one.")
@@ -73,13 +74,14 @@ def opened(
             f"Give --lang, one of: {', '.join(runtime.name for runtime in runtimes.available())}."
         )
     if iris_server or iris_env:
-        from toolkit.languages.iris.server import open_session
+        from toolkit.languages.iris.server import open_interpreter
 
-        session = open_session(runtimes.find(lang).name, iris_server, iris_env, **asked)
+        session = open_interpreter(runtimes.find(lang).name, iris_server, iris_env, **asked)
     else:
-        from toolkit.sessions.session import LazySession
+        from toolkit.sandbox.spec import SandboxSpec
+        from toolkit.sessions.interpreter import Interpreter
 
-        session = LazySession(lang, rollback=rollback, **asked)
+        session = Interpreter(SandboxSpec.read(lang, rollback=rollback, **asked))
     with session:
         yield session
 
@@ -97,10 +99,9 @@ def evaluate(
 ) -> Result:
     """Evaluate, and print what happens as it does."""
     printer = render.Printer()
-    with interruptible(target._interrupt_code, patient=patient):
-        result = target.eval(
-            code, stdin=stdin, program=program, on_output=None if as_json else printer.output
-        )
+    request = for_code(code, stdin=stdin, program=program, on_output=None if as_json else printer.output)
+    with interruptible(target.interrupt, patient=patient):
+        result = target.run(request)[0]
     if as_json:
         render.print_json(result.to_dict())
     else:

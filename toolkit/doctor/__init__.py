@@ -9,6 +9,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.connection import Sandbox
+from toolkit.sandbox.spec import SandboxSpec
 
 _WEAK = (
     "No cgroup holds {limits}, so the supervisor samples the sandbox every 10 ms, and code can overshoot "
@@ -70,7 +71,7 @@ def _mechanisms(backend: Backend, ready: list[Runtime]) -> dict[str, str]:
         if not (usual := [runtime for runtime in ready if not runtime.limits]):
             return {}
         probe = usual[0]
-    sandbox = Sandbox(backend, probe, Limits(cpus=0.5), start=None)
+    sandbox = Sandbox(backend, SandboxSpec(probe, Limits(cpus=0.5), backends.Choice(backend.name)), None)
     sandbox.close()
     return {
         "timeout": "supervisor, then host",

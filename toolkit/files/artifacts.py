@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 
-from toolkit.errors import InputError, ToolkitError
+from toolkit.errors import InputError
 from toolkit.files.host_folder import HostFolder
 from toolkit.files.transfer import on_host, save
 from toolkit.files.work_folder import WorkFolder, clean, shown
 from toolkit.limits import Limits
 from toolkit.result import Artifact, Result
-from toolkit.sandbox.connection import Sandbox
+from toolkit.sandbox.connection import Connection
 from toolkit.units import MIB, format_size
 
 MAX_COUNT = 20
@@ -32,7 +32,7 @@ def media_type(data: bytes) -> str | None:
     return next((name for name, start in _SIGNATURES.items() if re.match(start, data, re.DOTALL)), None)
 
 
-def attach(result: Result, paths: object, sandbox: Sandbox, limits: Limits) -> Result:
+def attach(result: Result, paths: object, sandbox: Connection, limits: Limits) -> Result:
     """The result with its artifacts, and with a warning if some are left out."""
     work = WorkFolder(lambda: sandbox, limits)
     artifacts: list[Artifact] = []
@@ -50,8 +50,6 @@ def attach(result: Result, paths: object, sandbox: Sandbox, limits: Limits) -> R
             data = b"".join(work.open(path, room)[1])
         except InputError:  # The code removed it again, or is still changing it.
             continue
-        except ToolkitError as error:
-            return replace(result, artifacts=artifacts, state="lost", reason=str(error))
         if kind := media_type(data):
             artifacts.append(Artifact(path, kind, data))
             room -= len(data)

@@ -11,7 +11,7 @@ from toolkit.errors import InputError
 from toolkit.files.host_folder import HostFolder
 from toolkit.files.work_folder import MAX_ENTRIES, File, WorkFolder, clean, shown
 from toolkit.limits import Limits
-from toolkit.sandbox.connection import Sandbox
+from toolkit.sandbox.connection import Connection
 from toolkit.units import format_size, parse_size
 
 __all__ = ["Destination", "File", "Source", "Transfer", "on_host", "save"]
@@ -47,7 +47,7 @@ def save(folder: HostFolder, path: str, pieces: Iterable[bytes], *, executable: 
 
 
 class Transfer:
-    def __init__(self, sandbox: Callable[[], Sandbox], limits: Limits) -> None:
+    def __init__(self, sandbox: Callable[[], Connection], limits: Limits) -> None:
         self._work = WorkFolder(sandbox, limits)
         # Sparse files and hard links can claim any size. No more leaves a sandbox than could fit in it.
         self._most = limits.disk

@@ -12,7 +12,8 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.protocol import frames
 from toolkit.protocol.frames import ProtocolError
-from toolkit.sandbox.connection import Order, Sandbox
+from toolkit.protocol.requests import TransferStep
+from toolkit.sandbox.connection import Connection
 from toolkit.units import KIB, format_size
 
 MAX_ENTRIES = 100_000
@@ -79,9 +80,9 @@ def _is_plain(path: str) -> bool:
 
 
 class WorkFolder:
-    def __init__(self, sandbox: Callable[[], Sandbox], limits: Limits) -> None:
+    def __init__(self, sandbox: Callable[[], Connection], limits: Limits) -> None:
         self._find_sandbox = sandbox
-        self._sandbox: Sandbox | None = None
+        self._sandbox: Connection | None = None
         self._limits = limits
 
     def _step(self, step: str, path: str, data: bytes = b"", **details: Any) -> tuple[dict[str, Any], bytes]:
@@ -89,11 +90,12 @@ class WorkFolder:
         if sandbox is not (self._sandbox or sandbox):
             raise ToolkitError("The sandbox ended during the transfer, so its files are lost.")
         self._sandbox = sandbox
-        request = frames.dumps({"step": step, "path": path, **details})
-        order = Order(_STEP_TIMEOUT, _PIECE, transfer=b"%b\n%b" % (request, data))
-        exchange = sandbox.run(order)
-        if order.raised:
-            raise order.raised[0]
+        request = TransferStep(
+            {"step": step, "path": path, **details}, data, timeout=_STEP_TIMEOUT, max_output=_PIECE
+        )
+        exchange = sandbox.run(request)
+        if request.raised:
+            raise request.raised[0]
         facts = exchange.facts or {}
         if sandbox.closed:
             raise ToolkitError(f"The transfer failed: {facts['sandbox_ended']}, so its files are lost.")
@@ -103,7 +105,7 @@ class WorkFolder:
             raise InputError(fault.format(path=shown(path), disk=format_size(self._limits.disk), code=code))
         return facts, bytes(exchange.reply)
 
-    def _disown(self) -> NoReturn:
+    def _kill_for_false_answer(self) -> NoReturn:
         if self._sandbox:
             self._sandbox.kill()
         raise ToolkitError(
@@ -127,7 +129,7 @@ class WorkFolder:
         except (ProtocolError, TypeError, ValueError, KeyError, AttributeError):
             sound = False
         if not sound:
-            self._disown()
+            self._kill_for_false_answer()
         for entry in rest:
             clean(entry.path)  # One that is too long is no lie, but it is refused.
         return [top, *sorted(rest, key=lambda entry: entry.path.split("/"))]
@@ -137,7 +139,7 @@ class WorkFolder:
         first, piece = self._step("read", path, offset=0, size=_PIECE)
         size: Any = first.get("size")
         if not _is_size(size):
-            self._disown()
+            self._kill_for_false_answer()
         if size > most:
             raise InputError(f"{shown(path)} has {format_size(size)}, and the most is {format_size(most)}.")
 

@@ -177,7 +177,7 @@ def _state(facts: dict[str, Any], reply: dict[str, Any], terms: Terms, clauses: 
     earlier = facts.get("earlier", {})
     if terms.lost_before:
         state = "lost"
-        clauses.append(f"before this evaluation {terms.lost_before}, so it ran in a fresh sandbox")
+        clauses.append(f"before this evaluation {terms.lost_before}, so it ran in a fresh session")
     elif "ending" in earlier:
         state = state if "rolled_back" in earlier else "lost"
         clauses.append(f"before this evaluation {_unasked_ending(earlier, terms)}")

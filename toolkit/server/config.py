@@ -12,6 +12,7 @@ from toolkit.errors import InputError
 from toolkit.languages.iris.settings import Server
 from toolkit.limits import Limits, chosen
 from toolkit.runtimes import Runtime
+from toolkit.sandbox.spec import SandboxSpec
 from toolkit.units import KIB, MIB, format_size
 
 MAX_MESSAGE = 16 * MIB
@@ -40,12 +41,13 @@ class Config:
     iris_server: Server | None = None
     ao_network: Path | None = None
     """The wallet that the AO tools sign with. Without one, their processes are local."""
-    _limits: dict[Runtime, Limits] = field(default_factory=dict, init=False, repr=False)
+    _specs: dict[Runtime, SandboxSpec] = field(default_factory=dict, init=False, repr=False)
 
-    def limits_for(self, runtime: Runtime) -> Limits:
-        if runtime not in self._limits:
-            self._limits[runtime] = runtime.limits_for(self.limits)
-        return self._limits[runtime]
+    def spec_for(self, runtime: Runtime) -> SandboxSpec:
+        if runtime not in self._specs:
+            limits, workspace = runtime.limits_for(self.limits), self.workspaces[runtime.name]
+            self._specs[runtime] = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback)
+        return self._specs[runtime]
 
     @cached_property
     def runtimes(self) -> list[Runtime]:

@@ -29,8 +29,9 @@ from starlette.types import Message, Receive, Scope, Send
 
 from toolkit.errors import InputError, ToolkitError
 from toolkit.server.address import MAKE_TOKEN, Address
+from toolkit.server.call import Identity
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
-from toolkit.server.mcp.clients import Clients, Identity
+from toolkit.sessions.registry import Registry
 
 # The SDK forgets a connection silently, so it must do that long after we have said that its sessions expired.
 _CONNECTION_GRACE = 24 * 3600
@@ -58,7 +59,7 @@ def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -
 
 class _Gate:
     def __init__(
-        self, config: Config, address: Address, clients: Clients, manager: StreamableHTTPSessionManager
+        self, config: Config, address: Address, registry: Registry, manager: StreamableHTTPSessionManager
     ) -> None:
         names = {"localhost", "127.0.0.1", "[::1]", address.name, *config.allowed_hosts}
         hosts = [name + port for name in names for port in ("", ":*")]
@@ -67,7 +68,7 @@ class _Gate:
             TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
         )
         self._tokens = [token.encode() for token in config.tokens]
-        self._clients = clients
+        self._registry = registry
         self._manager = manager
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
@@ -85,7 +86,7 @@ class _Gate:
 
         async def forget_when_ended(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] == 200:
-                self._clients.forget(_identity(request, connected=True))
+                self._registry.forget(_identity(request, connected=True))
             await send(message)
 
         return await self._manager.handle_request(scope, receive, forget_when_ended)
@@ -152,13 +153,13 @@ class Http:
         self._config = config
         self._address = replace(address, port=self._socket.getsockname()[1])
 
-    async def serve(self, server: Server[Any], clients: Clients) -> None:
+    async def serve(self, server: Server[Any], registry: Registry) -> None:
         manager = StreamableHTTPSessionManager(
             server,
             max_request_body_size=MAX_MESSAGE,
             session_idle_timeout=self._config.idle_timeout + _CONNECTION_GRACE,
         )
-        gate = _Gate(self._config, self._address, clients, manager)
+        gate = _Gate(self._config, self._address, registry, manager)
         web = _Uvicorn(
             uvicorn.Config(
                 gate,
@@ -178,5 +179,5 @@ class Http:
                 await asyncio.shield(listening)
         finally:
             web.should_exit = True
-            clients.drop_all()  # Calls that are running get an answer, and so do not hold up the exit.
+            registry.drop_all()  # Calls that are running get an answer, and so do not hold up the exit.
             await listening

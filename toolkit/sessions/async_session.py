@@ -1,26 +1,22 @@
-"""A session for asyncio. Each has its own thread, so calls keep their order and none starves another."""
+"""The public face of an interpreter for asyncio."""
 
-import asyncio
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
-from inspect import isawaitable
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Self
 
-from toolkit.backends import Choice
 from toolkit.backends.base import Progress
-from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.protocol.exchange import OnOutput
+from toolkit.protocol.requests import for_code
 from toolkit.result import Result
 from toolkit.runtimes import Runtime
-from toolkit.sandbox.connection import Order
-from toolkit.sessions.session import LazySession, Session
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.async_interpreter import AsyncInterpreter
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.threads import in_thread
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Destination, File, Source
     from toolkit.sandbox.workspace import Mounts
-
-T = TypeVar("T")
 
 
 class AsyncSession:
@@ -35,7 +31,7 @@ class AsyncSession:
         lang: str | Runtime,
         *,
         limits: Limits | None = None,
-        backend: str | Choice | None = None,
+        backend: str | None = None,
         rollback: bool = False,
         mounts: "Mounts" = (),
         packages: Iterable[str] = (),
@@ -43,7 +39,7 @@ class AsyncSession:
         image: str | None = None,
         on_progress: Progress | None = None,
     ) -> None:
-        session = LazySession(
+        spec = SandboxSpec.read(
             lang,
             limits=limits,
             backend=backend,
@@ -52,29 +48,17 @@ class AsyncSession:
             packages=packages,
             env=env,
             image=image,
-            on_progress=on_progress,
         )
-        self._adopt(session)
-
-    @classmethod
-    def _of(cls, session: Session) -> Self:
-        """Take over a session, such as one from a `Pool`."""
-        made = cls.__new__(cls)
-        made._adopt(session)
-        return made
-
-    def _adopt(self, session: Session) -> None:
-        self._session = session
-        self._thread = ThreadPoolExecutor(1, "toolkit-session")
-        self._closing: Future[None] | None = None
+        self._interpreter = Interpreter(spec, on_progress)
+        self._turns = AsyncInterpreter(self._interpreter)
 
     @property
     def lang(self) -> str:
-        return self._session.lang
+        return self._interpreter.lang
 
     @property
     def limits(self) -> Limits:
-        return self._session.limits
+        return self._interpreter.spec.limits
 
     async def eval(
         self,
@@ -85,37 +69,34 @@ class AsyncSession:
         program: bool = False,
         on_output: OnOutput | None = None,
     ) -> Result:
-        return (await self._run(self._session._eval_order(code, timeout, stdin, program, on_output)))[0]
+        request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
+        return (await self._turns.run(request)).result
 
     async def put(self, source: "Source", path: str | None = None) -> "list[File]":
-        return await self._in_turn(lambda: self._session.put(source, path))
+        return await self._turns.transfer(lambda transfer: transfer.put(source, path))
 
     async def get(self, path: str, destination: "Destination" = "./") -> "list[File]":
-        return await self._in_turn(lambda: self._session.get(path, destination))
+        return await self._turns.transfer(lambda transfer: transfer.get(path, destination))
 
     async def read(self, path: str, *, max_bytes: int | str = "16M") -> bytes:
-        return await self._in_turn(lambda: self._session.read(path, max_bytes=max_bytes))
+        return await self._turns.transfer(lambda transfer: transfer.read(path, max_bytes))
 
     async def files(self, path: str = ".", *, recursive: bool = True) -> "list[File]":
-        return await self._in_turn(lambda: self._session.files(path, recursive=recursive))
+        return await self._turns.transfer(lambda transfer: transfer.files(path, recursive))
 
     def interrupt(self) -> None:
-        self._session.interrupt()
+        self._interpreter.interrupt()
 
     async def reset(self) -> None:
-        await self._in_turn(self._session.reset)
+        await self._turns.in_turn(self._interpreter.reset)
 
     async def close(self) -> None:
-        if self._closing is None:
-            self._session._closed = True  # Calls that are still queued must not start.
-            self._session.interrupt()
-            self._closing = self._thread.submit(self._session.close)
-            self._thread.shutdown(wait=False)
-        await asyncio.shield(asyncio.wrap_future(self._closing))
+        self._turns.stop()
+        await in_thread(self._turns.close)
 
     async def __aenter__(self) -> Self:
         try:
-            await self._in_turn(self._session._ensure_started)
+            await self._turns.in_turn(self._interpreter.start)
         except BaseException:
             await self.close()
             raise
@@ -123,43 +104,3 @@ class AsyncSession:
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
-
-    async def _call(self, op: str, args: dict[str, Any] | None = None, **options: Any) -> tuple[Result, Any]:
-        return await self._run(self._session._order({**(args or {}), "op": op}, **options))
-
-    async def _run(self, order: Order) -> tuple[Result, Any]:
-        if order.on_output:
-            order.on_output = _in_event_loop(order.on_output, order)
-        try:
-            return await self._in_turn(lambda: self._session._run(order))
-        except asyncio.CancelledError:
-            # Not awaited: the next call queues behind the unwinding, and is told if the state was lost.
-            order.on_output = None
-            order.raised.append(ToolkitError("The call was cancelled."))
-            order.interrupt = True
-            raise
-
-    async def _in_turn(self, work: Callable[[], T]) -> T:
-        if self._closing:
-            raise ToolkitError("This session is closed. Start a new one.")
-        return await asyncio.wrap_future(self._thread.submit(work))
-
-
-def _in_event_loop(callback: OnOutput, order: Order) -> OnOutput:
-    loop = asyncio.get_running_loop()
-
-    async def call(stream: str, text: str) -> None:
-        if isawaitable(outcome := callback(stream, text)):
-            await outcome
-
-    def wait_for_call(stream: str, text: str) -> None:
-        done = asyncio.run_coroutine_threadsafe(call(stream, text), loop)
-        while not (done.done() or order.raised or loop.is_closed()):
-            try:
-                done.exception(0.05)
-            except TimeoutError:
-                continue
-        if not done.cancel():
-            done.result()
-
-    return wait_for_call

@@ -206,7 +206,7 @@ def test_a_lost_sandbox_costs_temporary_processes_and_no_stored_one(ao):
     ao._spawns_temporary = True
     temporary = ao.new(code="x = 2")
     assert [entry.name for entry in Store().entries()] == ["stored"]
-    ao._session._sandbox.kill()
+    ao.interpreter.connection.kill()
     with pytest.raises(ToolkitError, match="was lost"):
         ao.eval(temporary, "x")
     assert ao.value("stored", "x") == "1"

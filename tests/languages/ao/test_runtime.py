@@ -5,6 +5,7 @@ import re
 import pytest
 
 from benchmarks import ao as benchmark
+from tests.support import operate
 from toolkit import Limits, Session, runtimes
 from toolkit.languages.ao import store
 
@@ -38,7 +39,7 @@ def test_it_is_aos_and_delivers_what_it_sends(session):
     session.eval("Handlers.add('ping', 'Ping', function(m) pinged = m.Data print('got it') end)")
     sent = session.eval("local _ = Send({ Target = ao.id, Action = 'Ping', Data = _VERSION })")
     assert (sent.stdout, session.eval("pinged").values) == ("got it\n", ["Lua 5.3"])
-    assert {"name": "ping", "kind": "handler"} in session._call("definitions")[1]
+    assert {"name": "ping", "kind": "handler"} in operate(session, "definitions")[1]
 
 
 def test_the_module_reaches_no_file_or_command(session):

@@ -12,13 +12,14 @@ from typer.testing import CliRunner
 
 from tests.support import TOOLKIT
 from tests.support.mcp import serve
-from toolkit import Limits, ToolkitError
+from toolkit import Limits, Session, ToolkitError
 from toolkit.cli import app
 from toolkit.languages.iris import selftest, settings
 from toolkit.languages.iris.client import Client
 from toolkit.languages.iris.failures import IrisError
 from toolkit.languages.iris.operations import Operations
-from toolkit.languages.iris.server import ServerSession
+from toolkit.languages.iris.server import ServerInterpreter
+from toolkit.protocol.requests import Evaluate
 
 pytestmark = pytest.mark.usefixtures("no_engine")
 JOB = "a" * 32
@@ -43,14 +44,14 @@ def was_called(port):
 def test_a_port_with_no_iris(port, password, silent, advice, capfd):
     if silent:
         port.listen()
-    with ServerSession(settings.read(), Limits(timeout=1, max_output=1)) as session:
+    with ServerInterpreter(settings.read(), Limits(timeout=1, max_output=1)) as session:
         with pytest.raises(IrisError, match=advice) as caught:
-            session.eval("write 1")
-        assert session._worker is None
+            session.run(Evaluate("write 1"))
+        assert session.connection.closed
     assert caught.value.category == "connection"
     assert password not in f"{caught.value}{capfd.readouterr()}"
     with pytest.raises(ToolkitError, match="closed"):
-        session.eval("write 1")
+        session.run(Evaluate("write 1"))
 
 
 @contextmanager
@@ -73,13 +74,13 @@ def once_called(port, action):
 
 
 def test_a_wait_for_a_silent_port_ends_at_an_interrupt_a_crash_or_a_timeout(port):
-    with ServerSession(settings.read()) as session:
+    with ServerInterpreter(settings.read()) as session:
         with once_called(port, session.interrupt):
-            result = session.eval("write 1")
+            result = session.run(Evaluate("write 1")).result
         assert (result.status, result.backend, result.state) == ("interrupted", "external", "kept")
 
-        with once_called(port, session._worker._process.kill):
-            result = session.eval("write 1")
+        with once_called(port, session.connection._process.kill):
+            result = session.run(Evaluate("write 1")).result
         assert (result.status, result.state) == ("crashed", "lost")
         assert "may still be running" in result.reason
 
@@ -90,7 +91,7 @@ def test_a_wait_for_a_silent_port_ends_at_an_interrupt_a_crash_or_a_timeout(port
         assert "nothing was sent" in answer["errorMessage"]
 
         with pytest.raises(ToolkitError, match="no sandbox"):
-            session.files()
+            Session(session).files()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

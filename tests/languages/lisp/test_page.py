@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import REPO, manual
+from tests.support import REPO, manual, operate
 from toolkit import Session
 from toolkit.languages.lisp import operations
 
@@ -23,6 +23,6 @@ def test_the_image_has_each_library_and_all_that_it_needs():
     with Session("lisp", backend="docker") as session:
         for library in libraries:
             operation = operations.system_dependencies(library, transitive=True)
-            found = operation.read(*session._call(operation.name, operation.arguments))
+            found = operation.read(*operate(session, operation.name, operation.arguments))
             assert found, library
             assert "not installed" not in str(found)

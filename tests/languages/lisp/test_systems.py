@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import operate
 from toolkit import Session
 from toolkit.languages.lisp import operations
 
@@ -132,7 +133,7 @@ def test_files_as_people_save_them(tools, encoding):
 def test_a_mounted_system_is_loaded_again_when_the_host_edits_it(backend, tmp_path):
     def run_tests():
         operation = operations.run_tests("mounted")
-        return operation.read(*session._call(operation.name, operation.arguments, timeout=240)).verdict
+        return operation.read(*operate(session, operation.name, operation.arguments, timeout=240)).verdict
 
     tmp_path.chmod(0o755)
     (tmp_path / "mounted.asd").write_text(RT_SYSTEM.replace("NAME", "mounted"))

@@ -123,3 +123,16 @@ def test_over_http_an_id_is_all_that_a_stateless_caller_needs_and_sessions_are_a
 def test_a_bad_wallet_stops_the_server_at_once():
     done = run_cli("serve", "--ao-network", __file__)
     assert (done.returncode, "is not a wallet" in done.stderr) == (2, True), done.stderr
+
+
+def test_callers_with_no_identity_come_under_the_caps():
+    with (
+        serve_http(*FLAGS, "--max-sessions", 1) as server,
+        connect(server.url) as nameless,
+        connect(server.url, mode="legacy") as other,
+    ):
+        assert call(other, "createProcess")["success"]
+        assert "The server has 1 session" in call(nameless, "createProcess")["error"]
+        other.call("reset-session")
+        assert call(nameless, "createProcess")["success"]
+        assert "The server has 1 session" in call(other, "createProcess")["error"]

@@ -19,7 +19,7 @@ from toolkit.languages.iris import names, operations, selftest, sources, syntax
 from toolkit.languages.iris.client import Client, Plan
 from toolkit.languages.iris.failures import BadInput
 from toolkit.languages.iris.operations import Operations
-from toolkit.languages.iris.server import open_session
+from toolkit.languages.iris.server import open_interpreter
 from toolkit.limits import Limits, chosen
 from toolkit.text import printable
 from toolkit.units import format_count
@@ -56,8 +56,13 @@ class Target(_Common, options.SandboxFlags):
     @contextmanager
     def client(self, **limits: Any) -> Iterator[Client]:
         asked = Limits(**{**chosen(self.limits), **limits})
-        with open_session(
-            "iris", self.iris_server, self.iris_env, limits=asked, backend=self.backend
+        with open_interpreter(
+            "iris",
+            self.iris_server,
+            self.iris_env,
+            limits=asked,
+            backend=self.backend,
+            oci_runtime=self.oci_runtime,
         ) as session:
             yield Client(session, self.namespace)
 

@@ -16,8 +16,10 @@ from toolkit.languages.ao.messages import Message, check_id, check_name, is_id
 from toolkit.languages.ao.outcome import Outcome, from_result
 from toolkit.languages.ao.processes import Processes
 from toolkit.limits import Limits
+from toolkit.protocol.requests import Operation
 from toolkit.result import Result
-from toolkit.sessions.session import LazySession
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
 from toolkit.units import format_size
 
 USER = "local-owner-".ljust(43, "0")
@@ -72,7 +74,7 @@ class LocalProcesses(Processes):
         on_progress: Progress | None = None,
         temporary: bool = False,
     ) -> None:
-        super().__init__(LazySession("ao", limits=limits, backend=backend, on_progress=on_progress))
+        super().__init__(Interpreter(SandboxSpec.read("ao", limits=limits, backend=backend), on_progress))
         self._store = store.Store()
         self._copies = Copies(self._store, self._call)
         self._spawns_temporary = temporary
@@ -121,15 +123,15 @@ class LocalProcesses(Processes):
         name: str | None = None,
     ) -> Outcome:
         fields = {**head, **message.fields({"Name": name}), "from": self._sender(message.sender)}
-        self._session.start()  # Before the lock: a first build takes a while.
-        if self._interrupted.is_set():
+        self.interpreter.start()  # Before the lock: a first build takes a while.
+        if self.interrupted.is_set():
             return Outcome("interrupted", head["target"], None, error="The message was not sent.")
         try:
             with ExitStack() as stack:
 
                 @cache
                 def lock() -> None:
-                    stack.enter_context(self._store.transaction(_WAIT_FOR_OTHERS, self._interrupted.is_set))
+                    stack.enter_context(self._store.transaction(_WAIT_FOR_OTHERS, self.interrupted.is_set))
                     self._copies.drop_stale()
 
                 if stored or self._copies.revisions:
@@ -162,8 +164,8 @@ class LocalProcesses(Processes):
             left -= result.usage.wall_ms / 1000
             report.written += (result.stdout + result.stderr)[: max(self.max_output - len(report.written), 0)]
             report.truncated |= result.truncated or len(report.written) >= self.max_output
-            if result.status != "ok" or left < 0.001 or self._interrupted.is_set():
-                by_user = "interrupted" if self._interrupted.is_set() else "timeout"
+            if result.status != "ok" or left < 0.001 or self.interrupted.is_set():
+                by_user = "interrupted" if self.interrupted.is_set() else "timeout"
                 stopped_by = stopped_by or (by_user if result.status == "ok" else result.status)
             if "needs" not in data:
                 break
@@ -177,7 +179,7 @@ class LocalProcesses(Processes):
 
     def _explained(self, step: Step, stopped_by: str | None) -> Step:
         """The worker knows that a message was stopped, and the supervisor knows why."""
-        limits = self._session.limits
+        limits = self.interpreter.spec.limits
         causes = {
             "timeout": f"was stopped at the time limit of {self.timeout:g} s",
             "cpu_limit": f"was stopped at the CPU time limit of {limits.cpu_time or 0:g} s",
@@ -204,7 +206,8 @@ class LocalProcesses(Processes):
                 self._store.put_result(step)
 
     def _call(self, op: str, args: dict[str, Any], timeout: float = _TRANSFER_TIMEOUT) -> tuple[Result, Any]:
-        result, data = self._session._call(op, args, timeout=timeout, max_output=self.max_output)
+        request = Operation(op, args, timeout=timeout, max_output=self.max_output)
+        result, data = self.ask_worker(request, even_if_interrupted=op != "deliver")
         if result.state == "lost":
             self._lost |= self._temporary
             self._temporary.clear()

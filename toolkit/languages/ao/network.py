@@ -19,7 +19,9 @@ from toolkit.languages.ao.outcome import Outcome, Status, from_result
 from toolkit.languages.ao.processes import Processes
 from toolkit.languages.ao.relay import AUTHORITY, Relay
 from toolkit.limits import Limits
-from toolkit.sessions.session import LazySession
+from toolkit.protocol.requests import Operation
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
 
 READ_ATTEMPTS = 5
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 2.0
@@ -38,7 +40,7 @@ class NetworkProcesses(Processes):
         # Of the user's limits only these two apply: the others are for code, and the relay runs none.
         own = Limits(network=True, memory="512M", disk="16M", pids=64)
         runtime = runtimes.service("ao-relay")
-        super().__init__(LazySession(runtime, limits=own, backend=backend, on_progress=on_progress))
+        super().__init__(Interpreter(SandboxSpec.read(runtime, limits=own, backend=backend), on_progress))
         asked = runtime.limits_for(limits)
         self.timeout, self.max_output = asked.timeout, asked.max_output
         self._relay = relay
@@ -87,7 +89,7 @@ class NetworkProcesses(Processes):
         return self._read_only("result", ids)
 
     def _begin(self) -> None:
-        self._session.start()
+        self.interpreter.start()
         self._deadline = monotonic() + self.timeout
 
     def _refuse_key(self, message: Message) -> None:
@@ -113,7 +115,7 @@ class NetworkProcesses(Processes):
 
     def _post(self, deadline: float) -> dict[str, Any]:
         """Raises `Failure` only if the message may have gone."""
-        if self._interrupted.is_set() or deadline - monotonic() < 0.001:
+        if self.interrupted.is_set() or deadline - monotonic() < 0.001:
             raise ToolkitError("The relay was stopped, or ran out of time, while signing. Nothing was sent.")
         try:
             return self._call("mu", "post", {}, deadline)
@@ -157,7 +159,7 @@ class NetworkProcesses(Processes):
             return faults >= READ_ATTEMPTS or monotonic() + state.upcoming_sleep >= self._deadline
 
         def sleep(seconds: float) -> None:
-            self._interrupted.wait(seconds)
+            self.interrupted.wait(seconds)
 
         retrying = tenacity.Retrying(sleep, stop, wait, tenacity.retry_if_exception(may_pass), reraise=True)
         result = retrying(self._call, "cu", op, args, self._deadline)["result"]
@@ -165,11 +167,11 @@ class NetworkProcesses(Processes):
 
     def _call(self, unit: str, op: str, args: dict[str, Any], deadline: float) -> dict[str, Any]:
         units = self._relay.units
-        if self._interrupted.is_set():
+        if self.interrupted.is_set():
             raise Failure(unit, units[unit], "", "interrupted")
         try:
-            result, data = self._session._call(
-                op, {**args, "units": units}, timeout=max(deadline - monotonic(), 0.001)
+            result, data = self.ask_worker(
+                Operation(op, {**args, "units": units}, timeout=max(deadline - monotonic(), 0.001))
             )
         except ToolkitError as error:  # It may come after the post, whose id the caller must still be given.
             raise Failure(unit, units[unit], "", "relay", str(error)) from None

@@ -9,18 +9,21 @@ from typing import Any, Self
 from toolkit.errors import ToolkitError
 from toolkit.languages.ao.messages import Message, evaluation
 from toolkit.languages.ao.outcome import Outcome, plain
-from toolkit.sessions.session import LazySession
+from toolkit.protocol.requests import Request
+from toolkit.result import Result
+from toolkit.sessions.interpreter import Interpreter
 from toolkit.units import MIB
 
 
 class Processes(ABC):
     """One call at a time. What a process did is an `Outcome`; a `ToolkitError` means nothing was done."""
 
-    def __init__(self, session: LazySession) -> None:
-        self._session = session
-        self._interrupted = threading.Event()
-        self.timeout = session.limits.timeout
-        self.max_output = session.limits.max_output
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter = interpreter
+        self.interrupted = threading.Event()
+        self.timeout = interpreter.spec.limits.timeout
+        self.max_output = interpreter.spec.limits.max_output
+        self._running: tuple[Request, threading.Event] | None = None
 
     @abstractmethod
     def spawn(self, message: Message, name: str | None = None) -> Outcome: ...
@@ -54,17 +57,25 @@ class Processes(ABC):
             cause = outcome.error or "it is too large, or the process is not aos."
             raise ToolkitError(f"The inbox cannot be read: {cause}") from None
 
-    def interrupt(self) -> bool:
-        """Stop the call that is running, and any before `resume`. False if no sandbox has started yet."""
-        self._interrupted.set()
-        return self._session._interrupt_code()
+    def ask_worker(self, request: Request, *, even_if_interrupted: bool = False) -> tuple[Result, Any]:
+        self._running = request, self.interrupted
+        if not even_if_interrupted:
+            self.pass_on_interrupt()
+        return self.interpreter.run(request)
 
-    def resume(self) -> None:
-        self._interrupted.clear()
+    def pass_on_interrupt(self) -> None:
+        """Stop the latest request, if the call that made it has been interrupted."""
+        if (running := self._running) and running[1].is_set():
+            running[0].interrupted = True
+
+    def interrupt(self) -> bool:
+        """Stop the call that is running, and later ones. Return False if no sandbox has started yet."""
+        self.interrupted.set()
+        return self.interpreter.interrupt()
 
     def close(self) -> None:
-        self._interrupted.set()
-        self._session.close()
+        self.interrupted.set()
+        self.interpreter.close()
 
     def __enter__(self) -> Self:
         return self

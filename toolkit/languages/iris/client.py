@@ -3,18 +3,19 @@
 from collections.abc import Awaitable, Callable
 
 from toolkit.languages.iris.operations import HOME, Answer, Operations, Outcome, Request, Steps
-from toolkit.languages.iris.server import ServerSession
-from toolkit.sessions.session import Session
+from toolkit.languages.iris.server import ServerInterpreter
+from toolkit.protocol.requests import Operation
+from toolkit.sessions.interpreter import Interpreter
 
 Plan = Callable[[Operations], Steps]
 """An operation with its arguments."""
 
 
 class Client:
-    def __init__(self, session: Session, namespace: str | None = None) -> None:
-        self._session = session
-        home = session.server.namespace if isinstance(session, ServerSession) else HOME
-        self._operations = Operations(namespace or home, session.limits.max_output)
+    def __init__(self, interpreter: Interpreter, namespace: str | None = None) -> None:
+        self._interpreter = interpreter
+        home = interpreter.server.namespace if isinstance(interpreter, ServerInterpreter) else HOME
+        self._operations = Operations(namespace or home, interpreter.spec.limits.max_output)
 
     def perform(self, plan: Plan, timeout: float | None = None) -> Answer:
         """Raises `ToolkitError` if the arguments are bad, or IRIS cannot be reached."""
@@ -22,7 +23,9 @@ class Client:
         try:
             request = next(steps)
             while True:
-                request = steps.send(self._session._call(request.op, request.args, timeout=timeout))
+                request = steps.send(
+                    self._interpreter.run(Operation(request.op, request.args, timeout=timeout or 0))
+                )
         except StopIteration as end:
             answer: Answer = end.value
             return answer

@@ -6,7 +6,7 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -16,12 +16,11 @@ from mcp.server import Server, ServerRequestContext
 from toolkit import __version__
 from toolkit.errors import ToolkitError
 from toolkit.server.address import Address
+from toolkit.server.call import Identity, Sessions
 from toolkit.server.config import Config
 from toolkit.server.mcp import guide, schema, tools
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.clients import Clients, Identity
 from toolkit.server.mcp.progress import Progress
-from toolkit.server.mcp.spares import Spares
 from toolkit.server.mcp.tool import Answer, Tool
 
 Context = ServerRequestContext[Any, Any]
@@ -39,8 +38,7 @@ class Service:
         self._groups = tools.load(config)
         self._tools = {tool.name: tool for group in self._groups.values() for tool in group.tools}
         self._listing = {name: schema.listing(tool) for name, tool in self._tools.items()}
-        self.clients = Clients(config)
-        self._spares = Spares(config)
+        self.sessions = Sessions(config)
         self.server: Server[Any] = Server(
             "toolkit",
             version=__version__,
@@ -55,7 +53,7 @@ class Service:
     async def run(self, transport: Coroutine[Any, Any, None]) -> None:
         """Serve until the transport ends or a signal comes. Every session has ended when this returns."""
         serving = asyncio.create_task(transport)
-        expiry = asyncio.create_task(self.clients.expire())
+        expiry = asyncio.create_task(self.sessions.expire())
         for name in ("SIGINT", "SIGTERM", "SIGHUP"):
             number = getattr(signal, name, None)
             if number and signal.getsignal(number) is not signal.SIG_IGN:
@@ -69,10 +67,8 @@ class Service:
             await self._close()
 
     async def _close(self) -> None:
-        closing: list[Awaitable[None]] = [self.clients.close(), self._spares.close()]
-        closing += [group.close() for group in self._groups.values() if group.close]
         try:
-            await asyncio.wait_for(asyncio.gather(*closing), _CLOSE_SECONDS)
+            await asyncio.wait_for(self.sessions.close(), _CLOSE_SECONDS)
         except TimeoutError:
             # A thread is still in a build, and Python would wait for it. A sandbox ends when its owner does.
             print("toolkit: stopped with work unfinished.", file=sys.stderr, flush=True)
@@ -94,7 +90,7 @@ class Service:
             arguments = schema.parse(tool, given)
             report = progress.report if progress else lambda message: None
             session = getattr(arguments, "session", None)
-            call = Call(self._config, self.clients, self._spares, self._identify(context), session, report)
+            call = Call(self.sessions, self._identify(context), session, report)
             answer = await tool.run(call, arguments)
         except ToolkitError as error:
             answer = tool.on_error(error) if tool.on_error else Answer(str(error), is_error=True)
@@ -140,7 +136,7 @@ def serve(config: Config, address: Address | None) -> None:
 
         listener = http.Http(config, address)
         service = Service(config, http.identify)
-        asyncio.run(service.run(listener.serve(service.server, service.clients)))
+        asyncio.run(service.run(listener.serve(service.server, service.sessions.registry)))
     else:
         from toolkit.server.mcp.stdio import Stdio
 

@@ -87,5 +87,3 @@ class Group:
     """A line or two that every client is given when it connects."""
     guide: str = ""
     """More, for `get-usage-guide`."""
-    close: Callable[[], Awaitable[None]] | None = None
-    """Ends whatever the group shares between clients, when the server stops."""

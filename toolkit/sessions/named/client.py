@@ -13,6 +13,7 @@ from toolkit import settings
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, chosen
 from toolkit.protocol.exchange import OnOutput
+from toolkit.protocol.requests import Evaluate, Request, RunProgram
 from toolkit.result import Result
 from toolkit.sessions.named import places
 from toolkit.sessions.named.places import Place
@@ -52,7 +53,7 @@ def _greeted(connection: socket.socket) -> tuple[Wire, dict[str, Any]] | None:
 def _why_it_ended(place: Place) -> str:
     if place.socket.exists():
         return "the session's holder process had been killed"
-    return place.epitaph.read_text("utf-8") if place.epitaph.exists() else ""
+    return place.exit_reason.read_text("utf-8") if place.exit_reason.exists() else ""
 
 
 def _start_holder(place: Place, name: str) -> socket.socket | None:
@@ -107,24 +108,22 @@ class NamedSession:
             from toolkit.sandbox.workspace import read_mounts
 
             others["mounts"] = [vars(mount) for mount in read_mounts(others["mounts"])]
-        if choice := others.get("backend"):
-            others |= {"backend": choice.name, "oci_runtime": choice.oci_runtime}
+        others["oci_runtime"] = others.get("oci_runtime") or settings.get_text("oci_runtime")
         asked = {"lang": lang, "limits": dict(chosen(limits))}
         self._asked = {key: value for key, value in {**asked, **others}.items() if value}
 
-    def eval(
-        self,
-        code: str,
-        *,
-        stdin: bytes | None = None,
-        program: bool = False,
-        on_output: OnOutput | None = None,
-    ) -> Result:
-        request = {"op": "eval", "code": code, "stdin": b64encode(stdin or b"").decode(), "program": program}
-        return result_from(self._ask(request, on_output=on_output))
+    def run(self, request: Request) -> tuple[Result, None]:
+        """Run code, as `Interpreter.run` does."""
+        if isinstance(request, RunProgram):
+            command = {"code": request.source.decode(), "program": True}
+        else:
+            assert isinstance(request, Evaluate)
+            command = {"code": request.arguments["code"], "program": False}
+        command |= {"op": "eval", "stdin": b64encode(request.stdin).decode()}
+        return result_from(self._ask(command, on_output=request.on_output)), None
 
-    def _interrupt_code(self) -> bool:
-        """Whether there was an evaluation to stop."""
+    def interrupt(self) -> bool:
+        """Stop the evaluation, and return whether there was one."""
         if wire := self._running:
             with suppress(OSError):
                 wire.send({"interrupt": True})

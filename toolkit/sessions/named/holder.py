@@ -1,85 +1,97 @@
-"""The process that holds a named session: `python -m toolkit.sessions.named.holder FD SOCKET NAME IDLE LOST`.
+"""The process that holds a named session. Its arguments are FD SOCKET NAME IDLE_SECONDS EARLIER_LOSS.
 
 The invariant: its socket's file exists exactly as long as it would answer, unless it is killed.
 """
 
+import io
 import os
 import select
 import signal
 import socket
 import sys
 import threading
-import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
+from toolkit.backends.base import to_stderr
 from toolkit.errors import InputError, ToolkitError
-from toolkit.sessions.named.held import Held
+from toolkit.protocol.requests import Request
+from toolkit.sessions.interpreter import ABANDONED, CLOSED, Interpreter
+from toolkit.sessions.named import commands
 from toolkit.sessions.named.places import Place
 from toolkit.sessions.named.wire import VERSION, Wire
+from toolkit.sessions.registry import Key, Owner, Registry
 
-_LOOK = 0.25
+_POLL_INTERVAL = 0.25
 # Until a command has started its session, there is nothing to stay for but that command.
-_EMPTY = 2.0
-_GRACE = 3.0
+_EMPTY_TIMEOUT = 2.0
+_LAST_ANSWERS_TIMEOUT = 10.0
+
+
+class _Notes(io.StringIO):
+    """Passes on what starting a sandbox writes to stderr."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+
+    def write(self, text: str) -> int:
+        self._wire.post({"note": text})
+        return len(text)
 
 
 class Holder:
-    def __init__(self, listener: socket.socket, place: Place, held: Held, idle: float) -> None:
-        self._listener = listener
-        self._place = place
-        self._held = held
-        self._idle = idle
-        self._used = time.time()
-        self._busy: set[Wire] = set()
-        self._connections: list[threading.Thread] = []
+    def __init__(self, listener: socket.socket, place: Place, name: str, idle: float, lost: str) -> None:
+        self._listener, self._place, self._name, self._earlier_loss = listener, place, name, lost
+        self._registry = Registry(1, 1, idle, expired=f"the session had expired after {idle:g} s without use")
+        self._owner, self._key = Owner(), Key(name, "named")
+        self._turn = threading.Lock()
         self._ended = False
 
     def serve(self) -> None:
+        threads: list[threading.Thread] = []
+        quiet_since = monotonic()
         while not self._ended:
-            self._connections = [thread for thread in self._connections if thread.is_alive()]
-            if select.select([self._listener], [], [], _LOOK)[0]:
-                thread = threading.Thread(target=self._talk, args=[self._listener.accept()[0]], daemon=True)
-                thread.start()
-                self._connections.append(thread)
-            elif self._connections:
+            if select.select([self._listener], [], [], _POLL_INTERVAL)[0]:
+                threads.append(
+                    threading.Thread(target=self._talk, args=[self._listener.accept()[0]], daemon=True)
+                )
+                threads[-1].start()
+            if threads:
+                threads, quiet_since = [thread for thread in threads if thread.is_alive()], monotonic()
                 continue
-            elif not self._place.socket.exists():  # Its folder was cleared, so nobody can reach it again.
+            self._registry.expire()
+            if not self._place.socket.exists():  # Its folder was cleared, so nobody can reach it again.
                 self._ended = True
-            elif time.time() - self._used > (self._idle if self._held.session else _EMPTY):
-                self.end(f"the session had expired after {self._idle:g} s without use")
+            elif self._owner.losses or not (
+                self._owner.entries or monotonic() - quiet_since < _EMPTY_TIMEOUT
+            ):
+                self.end(self._owner.losses.get(self._key))
         self._listener.close()
-        for thread in self._connections:
-            thread.join(10)
+        self._registry.close()
+        for thread in threads:
+            thread.join(_LAST_ANSWERS_TIMEOUT)
 
-    def end(self, epitaph: str | None) -> None:
+    def end(self, exit_reason: str | None) -> None:
         with self._place.locked():
             if not self._ended:
                 self._ended = True
                 self._place.socket.unlink(missing_ok=True)
-                if epitaph and self._held.session:
+                if exit_reason and (self._owner.entries or self._owner.losses):
                     with suppress(OSError):
-                        self._place.epitaph.write_text(epitaph, "utf-8")
-        if self._held.session:
-            cut_off = threading.Timer(_GRACE, self._hang_up)
-            cut_off.start()
-            self._held.session.close()
-            cut_off.cancel()
-
-    def _hang_up(self) -> None:
-        """A command that has stopped reading its output would keep its turn, and the sandbox, for ever."""
-        for wire in list(self._busy):
-            wire.hang_up()
+                        self._place.exit_reason.write_text(exit_reason, "utf-8")
+        self._registry.close()
 
     def _about(self) -> dict[str, Any]:
-        session = self._held.session
+        entry = self._owner.entries.get(self._key)
         return {
-            "name": self._held.name,
-            "lang": session and session.lang,
-            "backend": session and session._backend and session._backend.name,
-            "busy": bool(self._busy),
-            "idle_seconds": 0 if self._busy else int(time.time() - self._used),
+            "name": self._name,
+            "lang": entry and entry.held.lang,
+            "backend": entry and entry.held.backend.name,
+            "busy": bool(entry and entry.users),
+            "idle_seconds": int(monotonic() - entry.last_used) if entry and not entry.users else 0,
             "pid": os.getpid(),
         }
 
@@ -89,44 +101,71 @@ class Holder:
             if self._ended:
                 return
             wire.send({"version": VERSION, "about": self._about()})
-            request = wire.receive()
-            self._busy.add(wire)
-            try:
-                wire.send({"answer": self._answer(request, wire)})
-            except ToolkitError as error:
-                wire.send({"error": str(error), "bad_input": isinstance(error, InputError)})
-            except Exception as error:  # Our stderr goes nowhere, so only the command can say it.
-                wire.send({"error": f"The session's holder process failed: {error!r}", "bad_input": False})
-            finally:
-                wire.hang_up()
-                self._used = time.time()
-                self._busy.discard(wire)
-                for descriptor in wire.descriptors:
-                    os.close(descriptor)
+            command, answer = wire.receive(), None
+            with wire.posting():
+                try:
+                    wire.post({"answer": (answer := self._answer(command, wire))})
+                except ToolkitError as error:
+                    wire.post({"error": str(error), "bad_input": isinstance(error, InputError)})
+                except Exception as error:  # Our stderr goes nowhere, so only the command can say it.
+                    wire.post(
+                        {"error": f"The session's holder process failed: {error!r}", "bad_input": False}
+                    )
+            entry = self._owner.entries.get(self._key)
+            if wire.broken and entry and isinstance(answer, dict) and answer["state"] == "lost":
+                entry.held.note_loss(ABANDONED)
 
-    def _answer(self, request: dict[str, Any], wire: Wire) -> Any:
-        if request["op"] == "stop":
-            self._busy.discard(wire)
+    def _answer(self, command: dict[str, Any], wire: Wire) -> Any:
+        if command["op"] == "stop":
             return self.end(None)
-        gone = threading.Event()
+        request, asked = commands.read_request(command, wire), command["asked"]
 
         def listen() -> None:
             with suppress(EOFError, OSError):
-                wire.receive()
-            gone.set()
+                while wire.receive():
+                    request.interrupted = True
+            request.abandon()
 
         threading.Thread(target=listen, daemon=True).start()
+        # The command that has the turn may be what feeds this one, so asking for the room must not wait.
+        if command["op"] == "disk" and (entry := self._owner.entries.get(self._key)):
+            commands.check_flags(self._name, entry.held, asked)
+            return commands.perform(command, request, entry.held, wire)
+        with self._in_turn(request), redirect_stderr(_Notes(wire)):
+            entry = self._owner.entries.get(self._key)
+            interpreter = entry.held if entry else self._start(asked)
+            with self._registry.use(self._owner, self._key, lambda: interpreter, to_stderr):
+                if self._ended:
+                    self._registry.drop_all()
+                    raise ToolkitError(CLOSED)
+                self._place.exit_reason.unlink(missing_ok=True)  # The interpreter now reports that loss.
+                commands.check_flags(self._name, interpreter, asked)
+                return commands.perform(command, request, interpreter, wire)
+
+    def _start(self, asked: dict[str, Any]) -> Interpreter:
+        if self._ended:
+            raise ToolkitError(CLOSED)
+        interpreter = Interpreter(commands.read_spec(self._name, asked))
+        interpreter.start()
+        interpreter.note_loss(self._earlier_loss or None)
+        to_stderr(f"started the {interpreter.lang} session {self._name!r}")
+        return interpreter
+
+    @contextmanager
+    def _in_turn(self, request: Request) -> Iterator[None]:
+        while not self._turn.acquire(timeout=0.05):
+            if request.interrupted:
+                raise ToolkitError("The command was interrupted while it waited for its turn.")
         try:
-            return self._held.answer(request, wire, gone)
+            yield
         finally:
-            if self._held.session and not self._ended:  # It has taken over the telling.
-                self._place.epitaph.unlink(missing_ok=True)
+            self._turn.release()
 
 
 def main(descriptor: str, path: str, name: str, idle: str, lost: str) -> None:
-    if os.fork():  # So that it is nobody's child to wait for.
+    if os.fork():  # The child goes on, so that it is nobody's child to wait for.
         os._exit(0)
-    holder = Holder(socket.socket(fileno=int(descriptor)), Place(Path(path)), Held(name, lost), float(idle))
+    holder = Holder(socket.socket(fileno=int(descriptor)), Place(Path(path)), name, float(idle), lost)
 
     def on_signal(*_: object) -> None:
         threading.Thread(

@@ -41,7 +41,7 @@ class Place:
         return cls(folder() / f"{hashlib.sha256(name.encode()).hexdigest()[:20]}.sock")
 
     @property
-    def epitaph(self) -> Path:
+    def exit_reason(self) -> Path:
         """Says why a session ended unasked, so that the next command can tell its user."""
         return self.socket.with_suffix(".end")
 

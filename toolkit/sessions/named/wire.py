@@ -6,9 +6,13 @@ and the `stop` request never change.
 """
 
 import json
+import os
 import socket
+import threading
 from base64 import b64decode
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import Any
 
 from toolkit.result import Artifact, Error, Result, Usage
@@ -21,7 +25,10 @@ class Wire:
         self.socket = connection
         self.descriptors: list[int] = []
         """The open files that came with the messages so far."""
+        self.broken = False
+        """Whether a posted message could not be sent."""
         self._buffer = bytearray()
+        self._outbox: SimpleQueue[dict[str, Any] | None] = SimpleQueue()
 
     def send(self, message: dict[str, Any], descriptor: int | None = None) -> None:
         data = json.dumps(message).encode() + b"\n"
@@ -29,10 +36,32 @@ class Wire:
             data = data[socket.send_fds(self.socket, [data[:1]], [descriptor]) :]
         self.socket.sendall(data)
 
-    def hang_up(self) -> None:
-        """Unlike closing, this also wakes a thread that is sending or receiving."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_RDWR)
+    def post(self, message: dict[str, Any]) -> None:
+        """Send without waiting, so that a slow reader holds up nobody. Use it inside `posting`."""
+        self._outbox.put(message)
+
+    @contextmanager
+    def posting(self) -> Iterator[None]:
+        """Send what is posted meanwhile, then hang up. The output limit bounds what can be waiting."""
+
+        def send_all() -> None:
+            try:
+                for message in iter(self._outbox.get, None):
+                    self.send(message)
+            except OSError:
+                self.broken = True
+
+        sender = threading.Thread(target=send_all, daemon=True)
+        sender.start()
+        try:
+            yield
+        finally:
+            self._outbox.put(None)
+            sender.join()
+            while self.descriptors:
+                os.close(self.descriptors.pop())
+            with suppress(OSError):
+                self.socket.shutdown(socket.SHUT_RDWR)  # Unlike closing, this wakes the receiving thread.
 
     def receive(self) -> dict[str, Any]:
         """Raises `EOFError` when the other side has gone."""

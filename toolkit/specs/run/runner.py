@@ -52,8 +52,8 @@ class Options:
     backend: str | Choice | None = None
     update_snapshot: bool = False
     on_suite: Callable[[SuiteResult], None] | None = None
-    on_verdict: Callable[[Verdict], None] | None = None
-    on_progress: Callable[[str], None] | None = None
+    on_verdict: Callable[[Verdict], object] | None = None
+    on_progress: Callable[[str], object] | None = None
     ceiling: Limits | None = None
 
 

@@ -2,7 +2,11 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from toolkit.backends import Choice
@@ -10,10 +14,14 @@ from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, chosen
 from toolkit.mcp_client.reply import load_json
+from toolkit.protocol.requests import Evaluate
 from toolkit.result import Result
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.pool import InterpreterPool
+from toolkit.sessions.threads import in_thread
 from toolkit.specs.load.model import Script, ScriptConfig
 from toolkit.specs.results import ScriptResult
-from toolkit.specs.scripts.sandboxes import Sandboxes
 from toolkit.units import MIB
 
 MAX_RESULT = MIB
@@ -22,6 +30,15 @@ COMPILE_TIMEOUT = 30
 
 LEVELS = {"strict": (2_000, 128, 32), "standard": (5_000, 256, 64), "relaxed": (30_000, 1024, 128)}
 """The default timeout in milliseconds, the memory in MiB, and the processes and threads."""
+
+# A script takes about a millisecond and a sandbox a hundred times that to start, so scripts share one until
+# they have had to wait this long for it.
+_WAIT_FOR_BUSY = 0.1
+_HARNESSES = {
+    "javascript": (["harness.cjs"], "await run_script()"),
+    "python": (["harness.py"], "run_script()"),
+    "lua": (["json.lua", "harness.lua"], "run_script()"),
+}
 
 
 def _limits(config: ScriptConfig, ceiling: Limits | None) -> Limits:
@@ -52,27 +69,64 @@ class Engine:
         """`ceiling` is what the operator of an MCP server allows a sandbox."""
         usual = LEVELS[config.security_level][0]
         self._timeout_ms = config.default_timeout_ms or config.security.timeout_ms or usual
-        self._limits = _limits(config, ceiling)
-        self._most, self._backend, self._on_progress = config.max_concurrent_scripts, backend, on_progress
-        self._places = asyncio.Semaphore(self._most)
-        self._languages: dict[str, Sandboxes] = {}
-
-    def _sandboxes(self, language: str) -> Sandboxes:
-        if language not in self._languages:
-            made = Sandboxes(language, self._limits, self._most, self._backend, self._on_progress)
-            self._languages[language] = made
-        return self._languages[language]
+        self._limits, self._backend = _limits(config, ceiling), backend
+        self._pool = InterpreterPool(config.max_concurrent_scripts, progress=on_progress)
+        self._threads = ThreadPoolExecutor(config.max_concurrent_scripts, "toolkit-script")
+        self._borrowing = {language: threading.Lock() for language in _HARNESSES}
+        self._specs: dict[str, SandboxSpec] = {}
+        self._errors: dict[str, ToolkitError] = {}
+        self._wants_spares: set[str] = set()
 
     def warm(self, languages: Iterable[str]) -> None:
+        def start(language: str) -> None:
+            with suppress(ToolkitError):  # The first script reports it.
+                self._pool.give_back(self._borrow(language), reusable=True)
+
         for language in languages:
-            self._sandboxes(language).grow()
+            self._threads.submit(start, language)
 
     def unavailable(self, language: str) -> ToolkitError | None:
-        return self._sandboxes(language).error
+        return self._errors.get(language)
 
     @property
     def failed(self) -> bool:
-        return any(sandboxes.error for sandboxes in self._languages.values())
+        return bool(self._errors)
+
+    def _borrow(self, language: str) -> Interpreter:
+        """Return an interpreter with the harness loaded. Only one is started at a time."""
+        with self._borrowing[language]:
+            if error := self._errors.get(language):
+                raise error
+            try:
+                if language not in self._specs:
+                    self._specs[language] = SandboxSpec.read(
+                        language, limits=self._limits, backend=self._backend
+                    )
+                spare = language in self._wants_spares
+                interpreter = self._pool.borrow(self._specs[language], spare=spare, wait=_WAIT_FOR_BUSY)
+                for name in () if interpreter.used else _HARNESSES[language][0]:
+                    source = (Path(__file__).with_name("harness") / name).read_text("utf-8")
+                    if (result := interpreter.run(Evaluate(source)).result).status != "ok":
+                        cause = result.reason or (result.error and result.error.message) or result.status
+                        raise ToolkitError(f"The {language} script harness did not load: {cause}")
+            except ToolkitError as error:
+                self._errors[language] = error
+                raise
+            return interpreter
+
+    def _run_in_sandbox(
+        self, language: str, stdin: bytes, timeout_ms: float
+    ) -> tuple[Result, dict[str, Any]]:
+        interpreter, answer = self._borrow(language), {"dirty": True}
+        try:
+            request = Evaluate(_HARNESSES[language][1], stdin=stdin, timeout=timeout_ms / 1000)
+            result = interpreter.run(request).result
+            return result, (answer := _answer(result, timeout_ms))
+        finally:
+            # A run that loses one sandbox is apt to lose more. Until then, a spare only slows the start.
+            if answer.get("dirty"):
+                self._wants_spares.add(language)
+            self._pool.give_back(interpreter, reusable=not answer.get("dirty"))
 
     async def run(self, script: Script, context: dict[str, Any], phase: str) -> ScriptResult:
         outcome = ScriptResult(script.name, script.language, phase, script.required)
@@ -95,10 +149,8 @@ class Engine:
     ) -> dict[str, Any]:
         request = f"{data}\n{script.source}".encode(errors="replace")
         try:
-            async with self._sandboxes(script.language).lease() as lease, self._places:
-                result = await lease.run(request, timeout_ms / 1000)
-                answer = _answer(result, timeout_ms)
-                lease.clean = not answer.get("dirty")
+            running = self._threads.submit(self._run_in_sandbox, script.language, request, timeout_ms)
+            result, answer = await asyncio.wrap_future(running)
         except ToolkitError as error:
             too_large = isinstance(error, InputError) and not self.unavailable(script.language)
             outcome.error = "the context is too large for the script's memory" if too_large else str(error)
@@ -114,7 +166,8 @@ class Engine:
         return answer
 
     async def close(self) -> None:
-        await asyncio.gather(*(sandboxes.close() for sandboxes in self._languages.values()))
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        await in_thread(self._pool.close)
 
 
 def _answer(result: Result, timeout_ms: float) -> dict[str, Any]:

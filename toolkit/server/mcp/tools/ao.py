@@ -1,15 +1,15 @@
 """The AO tools. They answer with JSON text whatever happens: `evalProcess` has a contract that says so."""
 
-import asyncio
 import json
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from pydantic import Field
 
+from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao import relay
+from toolkit.languages.ao.async_processes import AsyncProcesses
 from toolkit.languages.ao.local import LocalProcesses
 from toolkit.languages.ao.messages import ID_PATTERN, Message, check_id, evaluation
 from toolkit.languages.ao.network import NetworkProcesses
@@ -18,7 +18,6 @@ from toolkit.languages.ao.processes import Processes
 from toolkit.server.config import Config
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Answer, Arguments, Group, Tool
-from toolkit.server.threads import in_thread
 
 MAX_CODE = 10_000
 DELIVERIES_SHOWN = 20
@@ -44,66 +43,23 @@ class Send(OfProcess):
     dry: bool = Field(False, alias="dryRun", description="Show the result and change nothing")
 
 
-class _Turns:
-    """One caller's processes, for one call at a time."""
-
-    def __init__(self, make: Callable[[Callable[[str], None]], Processes]) -> None:
-        self._lock = asyncio.Lock()
-        self._closing = False
-        self._progress: Callable[[str], None] = lambda text: None
-        self._processes = make(lambda text: self._progress(text))
-
-    async def run(self, call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
-        # In a task of its own, so that a cancelled call keeps its turn until its thread has really stopped.
-        cancelled = asyncio.Event()
-        try:
-            return await asyncio.shield(self._in_turn(call, work, cancelled))
-        finally:
-            cancelled.set()
-
-    async def _in_turn(
-        self, call: Call, work: Callable[[Processes], Outcome], cancelled: asyncio.Event
-    ) -> Outcome:
-        async with self._lock:
-            if cancelled.is_set() or self._closing:
-                raise ToolkitError("The session has ended.")
-            processes, self._progress = self._processes, call.progress
-            processes.resume()
-            processes.timeout, processes.max_output = call.timeout(), call.max_output
-            running = asyncio.ensure_future(in_thread(partial(work, processes)))
-            while not (await asyncio.wait([running], timeout=0.05))[0]:
-                if cancelled.is_set() or self._closing:
-                    processes.interrupt()
-            return running.result()
-
-    async def close(self) -> None:
-        self._closing = True
-        async with self._lock:
-            await in_thread(self._processes.close)
-
-
 class _Tools:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._relay = relay.configure(wallet=str(config.ao_network)) if config.ao_network else None
-        self._shared: _Turns | None = None
 
-    def _connect(self, progress: Callable[[str], None]) -> Processes:
+    def _connect(self, progress: Progress) -> Processes:
         options: dict[str, Any] = {"limits": self._config.limits, "backend": self._config.backend}
         if self._relay:
             return NetworkProcesses(self._relay, on_progress=progress, **options)
         return LocalProcesses(temporary=True, on_progress=progress, **options)
 
     async def _run(self, call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
-        if not call.anonymous:
-            return await call.hold("ao-processes", partial(_Turns, self._connect)).run(call, work)
         # The contract has no argument for a handle. A process's id cannot be guessed, and serves as one.
-        self._shared = self._shared or _Turns(self._connect)
-        return await self._shared.run(call, work)
-
-    async def close(self) -> None:
-        if self._shared:
-            await self._shared.close()
+        processes = call.hold(
+            "ao-processes", lambda progress: AsyncProcesses(self._connect(progress)), needs_handle=False
+        )
+        return await processes.run(work, call.timeout(), call.max_output)
 
     async def evaluate(self, call: Call, given: Evaluate) -> Answer:
         check_id(given.process, "processId")
@@ -204,5 +160,4 @@ def group(config: Config) -> Group:
             ),
         ],
         instructions=f"{where} Start with createProcess.",
-        close=tools.close,
     )

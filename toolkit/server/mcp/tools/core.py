@@ -14,7 +14,7 @@ from toolkit.server.config import Config
 from toolkit.server.mcp import guide, render, tools
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, SessionArguments, Tool
-from toolkit.server.threads import in_thread
+from toolkit.sessions.threads import in_thread
 from toolkit.units import format_size
 
 
@@ -49,7 +49,7 @@ async def evaluate(call: Call, given: Evaluate) -> Answer:
 def _readiness(config: Config, runtime: Runtime) -> str:
     workspace = config.workspaces[runtime.name]
     try:
-        limits = config.limits_for(runtime)
+        limits = config.spec_for(runtime).limits
         backend = backends.choose(config.backend, runtime, workspace)
         ready = workspace.image or backend.is_built(runtime)
         state = f"{'ready' if ready else 'built at first use'}, on {backend.name}."
@@ -81,21 +81,23 @@ async def build_runtime(call: Call, given: Build) -> str:
 
 async def list_sessions(call: Call, given: SessionArguments) -> str:
     now = time.monotonic()
-    states = {key: f"ended, because {why}" for key, why in call.client.losses.items()} | {
-        key: "busy" if slot.calls else f"idle for {now - slot.used:.0f} s"
-        for key, slot in call.client.slots.items()
+    states = {key: f"ended, because {why}" for key, why in call.owner.losses.items()} | {
+        key: "busy" if entry.users else f"idle for {now - entry.last_used:.0f} s"
+        for key, entry in call.owner.entries.items()
     }
-    lines = [f"{call.client.handle or key.session} ({key.kind}): {states[key]}" for key in sorted(states)]
+    lines = [f"{call.owner.handle or key.name} ({key.kind}): {states[key]}" for key in sorted(states)]
     hint = " On this connection, pass the handle that you were given as `session`." if call.anonymous else ""
-    return "\n".join(lines) or f"No sessions.{'' if call.client.handle else hint}"
+    return "\n".join(lines) or f"No sessions.{'' if call.owner.handle else hint}"
 
 
 async def reset_session(call: Call, given: InLanguages) -> str:
     keys = call.keys(given.lang)
     for key in keys:
-        call.client.losses.pop(key, None)
-    closing = [call.clients.drop(call.client, key) for key in keys if key in call.client.slots]
-    await asyncio.shield(asyncio.gather(*closing))
+        call.owner.losses.pop(key, None)
+    closing = [
+        asyncio.wrap_future(call.registry.drop(call.owner, key)) for key in keys if key in call.owner.entries
+    ]
+    await asyncio.gather(*closing)
     if not keys:
         return "Nothing to reset: no such session has started."
     return f"Session reset ({', '.join(key.kind for key in keys)}). Its definitions and files are gone."
@@ -145,7 +147,7 @@ async def configure_limits(call: Call, given: Configure) -> str:
         changes["max_output"] = parse_limit("max_output", given.max_output, "Bad argument 'max-output': it")
         if changes["max_output"] > (ceiling := call.config.limits.max_output):
             raise InputError(f"Bad argument 'max-output': this server allows at most {format_size(ceiling)}.")
-    call.client.limits.update(changes)
+    call.owner.preferences.update(changes)
     return f"Limits: {_limits(call)}."
 
 

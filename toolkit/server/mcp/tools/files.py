@@ -57,7 +57,7 @@ async def put_file(call: Call, given: Put) -> str:
     if not clean(given.path) or given.path.endswith("/"):
         raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
     data = _content(given)
-    [file] = await call.using(given.lang, lambda session: session.put(data, given.path))
+    [file] = await call.transfer(given.lang, lambda transfer: transfer.put(data, given.path))
     return f"Wrote {shown(file.path)} ({format_size(file.size)})."
 
 
@@ -72,7 +72,7 @@ def _as_text(data: bytes, name: str) -> str:
 
 
 async def get_file(call: Call, given: Get) -> Answer:
-    data = await call.using(given.lang, lambda session: session.read(given.path, max_bytes=MAX_FILE))
+    data = await call.transfer(given.lang, lambda transfer: transfer.read(given.path, MAX_FILE))
     name, start, unit = shown(clean(given.path)), given.offset, "bytes"
     if given.encoding == "base64":
         piece = data[start : start + max(1, call.max_output // 4) * 3]
@@ -102,7 +102,7 @@ def _line(file: File) -> str:
 
 
 async def list_files(call: Call, given: List) -> str:
-    files = await call.using(given.lang, lambda session: session.files(given.path))
+    files = await call.transfer(given.lang, lambda transfer: transfer.files(given.path, recursive=True))
     lines = list(map(_line, files))
     if sum(map(len, lines)) + len(lines) > call.max_output:
         depth = min(file.path.count("/") for file in files)

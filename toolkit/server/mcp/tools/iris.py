@@ -10,11 +10,13 @@ from toolkit.errors import ToolkitError
 from toolkit.languages.iris import names, operations, sources
 from toolkit.languages.iris.client import perform_async
 from toolkit.languages.iris.operations import Operations, Outcome, Request, Steps
-from toolkit.languages.iris.server import AsyncServerSession
+from toolkit.languages.iris.server import ServerInterpreter
 from toolkit.limits import parse_limit
+from toolkit.protocol.requests import Operation
 from toolkit.server.config import Config
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Answer, Group, Quantity, SessionArguments, Tool
+from toolkit.sessions.async_interpreter import AsyncInterpreter
 
 
 def _from_json(given: object) -> object:
@@ -106,8 +108,12 @@ async def _perform(call: Call, given: InNamespace, plan: Callable[[Operations], 
         if server is None:
             return await call.op("iris", request.op, request.args, timeout=seconds)
         # Not under "iris": `evaluate` promises a sandbox, so it never reaches the server.
-        session = call.hold("iris-server", lambda: AsyncServerSession(server, call.config.limits))
-        return await session._call(request.op, request.args, timeout=seconds, max_output=call.max_output)
+        session = call.hold(
+            "iris-server", lambda _: AsyncInterpreter(ServerInterpreter(server, call.config.limits))
+        )
+        return await session.run(
+            Operation(request.op, request.args, timeout=seconds, max_output=call.max_output)
+        )
 
     namespace = given.namespace or (server.namespace if server else operations.HOME)
     try:

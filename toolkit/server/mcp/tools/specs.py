@@ -13,7 +13,7 @@ from toolkit.server.config import Config
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.render import cut
 from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, Tool
-from toolkit.server.threads import in_thread
+from toolkit.sessions.threads import in_thread
 from toolkit.specs.load import loading, syntax
 from toolkit.specs.load.document import SpecError
 from toolkit.specs.load.model import Language, Script, ScriptConfig

@@ -1,6 +1,5 @@
-"""Blocking work, off the event loop."""
+"""Blocking work in a thread of its own, so that it makes neither other work nor the program's exit wait."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -9,8 +8,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-async def in_thread(work: Callable[[], T]) -> T:
-    """Unlike `asyncio.to_thread`, long work here makes neither other calls nor the server's exit wait."""
+def in_background(work: Callable[[], T]) -> Future[T]:
     outcome: Future[T] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -21,4 +19,10 @@ async def in_thread(work: Callable[[], T]) -> T:
             outcome.set_exception(error)
 
     threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return outcome
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    import asyncio  # A process with no event loop, such as a named session's holder, need not load it.
+
+    return await asyncio.wrap_future(in_background(work))

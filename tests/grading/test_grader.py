@@ -1,0 +1,28 @@
+"""A verdict depends on the job and the batch, and not on the machine that runs it."""
+
+import pickle
+from contextlib import closing
+
+import pytest
+
+from toolkit import Limits
+from toolkit.backends import Choice
+from toolkit.backends.base import BARE
+from toolkit.grading.grader import Machine, Setup
+from toolkit.grading.job import JobReader
+
+
+@pytest.mark.parametrize(
+    ("setting", "value"),
+    [("CPU_TIME", "1ms"), ("STACK", "16G"), ("OCI_RUNTIME", "none"), ("PACKAGES", "python:no/such")],
+)
+def test_a_nodes_own_settings_change_no_verdict(monkeypatch, setting, value):
+    code = "import resource; sum(range(10**6)); print(resource.getrlimit(resource.RLIMIT_STACK)[0] < 2**33)"
+    job = JobReader(Limits(), None).read(
+        {"id": 1, "lang": "python", "code": code, "cases": [{"expected": "True\n"}]}
+    )
+    sent = pickle.dumps((job, Setup("sandbox", Choice("bubblewrap"), {"python": BARE})))
+    monkeypatch.setenv(f"TOOLKIT_{setting}", value)
+    job, setup = pickle.loads(sent)
+    with closing(Machine(1, setup)) as machine:
+        assert machine.run(job)["verdict"] == "passed"

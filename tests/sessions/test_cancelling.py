@@ -1,0 +1,67 @@
+"""A call that is cancelled before its code has begun never runs it."""
+
+import asyncio
+import threading
+
+import pytest
+
+from toolkit import AsyncSession, ToolkitError
+from toolkit.sessions.interpreter import Interpreter
+
+WRITE = "open('ran', 'w').close()"
+CALLS = {
+    "eval": lambda session: session.eval(WRITE),
+    "program": lambda session: session.eval(WRITE, program=True),
+    "put": lambda session: session.put(b"", "ran"),
+}
+
+
+@pytest.fixture
+def slow_start(monkeypatch):
+    """Two events: one that is set when a sandbox begins to start, and one that lets it go on."""
+    starting, may_finish, connect = threading.Event(), threading.Event(), Interpreter.connect
+
+    def wait_then_connect(interpreter, start):
+        starting.set()
+        assert may_finish.wait(60)
+        return connect(interpreter, start)
+
+    monkeypatch.setattr(Interpreter, "connect", wait_then_connect)
+    return starting, may_finish
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_cancelled_while_the_sandbox_starts_or_while_it_waits_its_turn(backend, slow_start, call):
+    async def scenario():
+        session = AsyncSession("python", backend=backend)
+        calls = [asyncio.create_task(call(session)) for _ in range(2)]
+        await asyncio.to_thread(slow_start[0].wait)
+        for each in calls:
+            each.cancel()
+        await asyncio.wait(calls)
+        slow_start[1].set()
+        async with session:
+            assert await session.files() == []
+            assert (await session.eval("1")).state == "kept"
+            await call(session)
+            assert [file.path for file in await session.files()] == ["ran"]
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("how", ["interrupt", "close"])
+def test_stopped_while_the_sandbox_starts(slow_start, tmp_path, how):
+    async def scenario():
+        session = AsyncSession("python", backend="bubblewrap", mounts=[f"{tmp_path}:/out:rw"])
+        running = asyncio.create_task(session.eval("open('/out/ran', 'w').close()"))
+        await asyncio.to_thread(slow_start[0].wait)
+        closing = asyncio.create_task(session.close()) if how == "close" else session.interrupt()
+        await asyncio.sleep(0)
+        slow_start[1].set()
+        assert (await running).status == "interrupted"
+        await (closing or session.close())
+        with pytest.raises(ToolkitError, match="closed"):
+            await session.eval("1")
+
+    asyncio.run(scenario())
+    assert list(tmp_path.iterdir()) == []

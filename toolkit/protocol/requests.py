@@ -1,0 +1,160 @@
+"""The things that a sandbox can be asked to do, one class for each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from toolkit.errors import InputError, ToolkitError
+from toolkit.limits import Limits, parse_limit
+from toolkit.protocol import frames
+from toolkit.protocol.exchange import OnOutput
+from toolkit.runtimes import Runtime
+from toolkit.units import format_size
+
+_UNCUT = 1 << 56
+
+
+@dataclass(slots=True, kw_only=True)
+class Request:
+    """A request runs once. A limit that is left at zero becomes the sandbox's own."""
+
+    needs_worker: ClassVar[bool] = False
+
+    timeout: float = 0
+    cpu_time: float | None = None
+    max_output: int = 0
+    stdin: bytes = b""
+    on_output: OnOutput | None = None
+    tap: Callable[[bytes], object] | None = None
+    """This is given every byte of stdout, uncut and undecoded."""
+    interrupted: bool = False
+    """Set this, from any thread or a signal handler, to stop the request or to keep it from starting."""
+    raised: list[BaseException] = field(default_factory=list)
+    """What the callback or a Ctrl-C raised meanwhile. It is raised again once the sandbox is in order."""
+
+    def fit(self, runtime: Runtime, limits: Limits) -> None:
+        """Fill in the limits, and refuse a request that such a sandbox cannot take."""
+        self.timeout = self.timeout or limits.timeout
+        self.cpu_time = self.cpu_time or limits.cpu_time
+        self.max_output = self.max_output or limits.max_output
+        if self.stdin:
+            _check_size(self.stdin, "stdin", min(frames.MAX_STDIN, limits.memory // 4))
+
+    def frame(self, number: int) -> bytes:
+        """The request as the supervisor reads it. `number` is its id."""
+        raise NotImplementedError
+
+    def header(self, number: int) -> bytes:
+        # A tap needs all the output, so then the host alone makes the cut.
+        kept = _UNCUT if self.tap else self.max_output
+        return b"%d %b\n" % (number, frames.terms(self.timeout, self.cpu_time, kept))
+
+    def deliver(self, stream: str, text: str) -> None:
+        if self.on_output:
+            try:
+                self.on_output(stream, text)
+            except BaseException as error:
+                self.abandon(error)
+
+    def abandon(self, error: BaseException | None = None) -> None:
+        """Stop the request, whose caller will get `error` and never see the result."""
+        self.raised.append(error or ToolkitError("The call was cancelled."))
+        self.on_output = None
+        self.interrupted = True
+
+
+@dataclass(slots=True)
+class Operation(Request):
+    """An operation of the worker's own, such as `definitions`."""
+
+    needs_worker = True
+
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+    def frame(self, number: int) -> bytes:
+        message = frames.request({**self.arguments, "op": self.name}, number, self.max_output)
+        return frames.frame(b"E", self.header(number) + message)
+
+
+class Evaluate(Operation):
+    """Code to evaluate as at a REPL."""
+
+    __slots__ = ()
+
+    def __init__(self, code: str, **options: Any) -> None:
+        Operation.__init__(self, "eval", {"code": code}, **options)
+
+
+@dataclass(slots=True)
+class RunProgram(Request):
+    """A whole program, to run in a process of its own."""
+
+    source: bytes
+
+    def fit(self, runtime: Runtime, limits: Limits) -> None:
+        if not runtime.program:
+            raise InputError(f"{runtime.name} has no whole programs. Evaluate the code without `program`.")
+        Request.fit(self, runtime, limits)
+
+    def frame(self, number: int) -> bytes:
+        return frames.frame(b"P", self.header(number) + self.source)
+
+
+@dataclass(slots=True)
+class TransferStep(Request):
+    """One step of a file transfer, which the supervisor answers itself."""
+
+    step: dict[str, Any]
+    data: bytes = b""
+
+    def frame(self, number: int) -> bytes:
+        return frames.frame(b"F", b"%b\n%b" % (frames.dumps(self.step), self.data))
+
+
+class Wipe(Request):
+    """Clear what the last job left. The answer says whether the sandbox is as clean as a new one."""
+
+    def frame(self, number: int) -> bytes:
+        return frames.frame(b"W", b"")
+
+
+def _check_size(data: bytes, name: str, limit: int) -> None:
+    if len(data) > limit:
+        raise InputError(f"The {name} is larger than {format_size(limit)}, the most that is accepted.")
+
+
+def as_bytes(value: object, name: str) -> bytes:
+    if isinstance(value, str):
+        try:
+            return value.encode()
+        except UnicodeEncodeError as error:
+            raise InputError(f"The {name} is not valid Unicode at character {error.start + 1}.") from None
+    if not isinstance(value, bytes | bytearray | memoryview):
+        raise InputError(f"The {name} must be text or bytes, not {type(value).__name__}.")
+    return bytes(value)
+
+
+def for_code(
+    code: str,
+    *,
+    timeout: float | str | None = None,
+    stdin: str | bytes | None = None,
+    program: bool = False,
+    on_output: OnOutput | None = None,
+) -> Request:
+    """Check a user's arguments, which are those of `Session.eval`, and return their request."""
+    if not isinstance(code, str):
+        raise InputError(f"The code must be text, not {type(code).__name__}.")
+    if on_output is not None and not callable(on_output):
+        raise InputError(f"on_output must be a function of a stream and a text, not {on_output!r:.60}.")
+    code = code.removeprefix("\ufeff")
+    source = as_bytes(code, "code")
+    _check_size(source, "code", frames.MAX_CODE)
+    request = RunProgram(source) if program else Evaluate(code)
+    request.on_output = on_output
+    if timeout is not None:
+        request.timeout = parse_limit("timeout", timeout)
+    if stdin is not None:
+        request.stdin = as_bytes(stdin, "stdin")
+    return request

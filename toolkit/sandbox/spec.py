@@ -1,0 +1,74 @@
+"""What to start. The user's settings are read once, when a spec is made, and never after."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+from toolkit import backends, runtimes, settings
+from toolkit.backends import Choice
+from toolkit.backends.base import BARE, Backend, Workspace
+from toolkit.limits import Limits
+from toolkit.runtimes import Runtime
+
+if TYPE_CHECKING:
+    from toolkit.sandbox.workspace import Mounts
+
+
+def workspace_for(
+    runtime: Runtime,
+    mounts: "Mounts" = (),
+    packages: Iterable[str] = (),
+    env: Mapping[str, str] | None = None,
+    image: str | None = None,
+) -> Workspace:
+    """Check these arguments of a session. The code that does so is loaded only if there are any."""
+    if not (
+        mounts or packages or env or image is not None or (runtime.packages and settings.get("packages"))
+    ):
+        return BARE
+    from toolkit.sandbox import workspace
+
+    return workspace.read(runtime, mounts, packages, env, image)
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    runtime: Runtime
+    limits: Limits
+    backend: Choice
+    workspace: Workspace = BARE
+    rollback: bool = False
+
+    @classmethod
+    def read(
+        cls,
+        lang: str | Runtime,
+        *,
+        limits: Limits | None = None,
+        backend: str | Choice | None = None,
+        oci_runtime: str | None = None,
+        rollback: bool = False,
+        mounts: "Mounts" = (),
+        packages: Iterable[str] = (),
+        env: Mapping[str, str] | None = None,
+        image: str | None = None,
+    ) -> Self:
+        """Check a user's arguments, which are those of `Session`, and fill in the rest from the settings."""
+        runtime = lang if isinstance(lang, Runtime) else runtimes.find(lang)
+        return cls(
+            runtime,
+            runtime.limits_for(limits),
+            backends.read_choice(backend, oci_runtime),
+            workspace_for(runtime, mounts, packages, env, image),
+            bool(rollback),
+        )
+
+    @property
+    def fixed_at_start(self) -> tuple[object, ...]:
+        """One sandbox can serve all specs for which this is equal. The other limits go with each request."""
+        limits = self.limits
+        held = (limits.cpus, limits.memory, limits.pids, limits.disk, limits.network, limits.stack)
+        return (self.runtime, self.backend, self.workspace, self.rollback, held)
+
+    def find_backend(self) -> Backend:
+        return backends.choose(self.backend, self.runtime, self.workspace)

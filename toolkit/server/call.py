@@ -1,0 +1,169 @@
+"""One call to a server: its way to the caller's own sessions, under the operator's ceilings.
+
+A call can reach only the owner that its transport's identity, or an unguessable handle, leads to.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from typing import NamedTuple, TypeVar, cast
+
+from toolkit.backends.base import Progress
+from toolkit.errors import InputError, ToolkitError
+from toolkit.files.transfer import Transfer
+from toolkit.limits import parse_limit
+from toolkit.protocol.requests import Request
+from toolkit.server.config import Config
+from toolkit.sessions.async_interpreter import AsyncInterpreter
+from toolkit.sessions.interpreter import Outcome, loss_notice
+from toolkit.sessions.pool import InterpreterPool
+from toolkit.sessions.registry import Holdable, Key, Owner, Registry
+from toolkit.sessions.threads import in_thread
+
+DEFAULT_SESSION = "default"
+
+T = TypeVar("T")
+H = TypeVar("H", bound=Holdable)
+
+
+class Identity(NamedTuple):
+    """What the transport knows of a caller. With neither part, the caller needs a handle."""
+
+    account: str | None = None
+    connection: str | None = None
+
+
+ANONYMOUS = Identity()
+
+
+class Sessions:
+    """All that a server holds: its callers' sessions, and one spare for each language in use."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        caps = (config.max_sessions, config.max_client_sessions, config.idle_timeout)
+        self.registry = Registry(
+            *caps,
+            expired=f"the session had been idle for {config.idle_timeout:g} s",
+            how_to_end=" with reset-session",
+        )
+        self.pool = InterpreterPool(1, most=len(config.workspaces))
+
+    async def expire(self) -> None:
+        """End what is idle, until cancelled."""
+        while True:
+            await asyncio.sleep(min(self.config.idle_timeout / 4, 30))
+            self.registry.expire()
+            self.pool.expire(self.config.idle_timeout)
+
+    async def close(self) -> None:
+        await asyncio.gather(in_thread(self.registry.close), in_thread(self.pool.close))
+
+
+class Call:
+    def __init__(self, sessions: Sessions, identity: Identity, name: str | None, progress: Progress) -> None:
+        self.config, self.registry, self._pool = sessions.config, sessions.registry, sessions.pool
+        self.progress = progress
+        """This tells the caller what long work is doing. Any thread may call it."""
+        self.anonymous = identity == ANONYMOUS
+        self.session_name = DEFAULT_SESSION if self.anonymous else name or DEFAULT_SESSION
+        self.notes: list[str] = []
+        self._using = ExitStack()
+        self._held: dict[Key, Holdable] = {}
+        if not self.anonymous:
+            self.owner = self.registry.owner(identity, identity.account)
+        elif owner := self.registry.by_handle(name) if name else Owner():
+            self.owner = owner
+        else:
+            raise InputError(
+                "Bad argument 'session': this server gave out no such handle, or has restarted since. Names "
+                "cannot be chosen on this connection. Leave it out to start afresh and be given a handle."
+            )
+
+    async def run(self, lang: str, request: Request, timeout: float | str | None = None) -> Outcome:
+        """Run a request in the caller's session. `timeout` is the caller's own argument, and is checked."""
+        request.timeout, request.max_output = self.timeout(timeout, lang), self.max_output
+        return await self._using_session(lang, lambda session: session.run(request))
+
+    async def transfer(self, lang: str, work: Callable[[Transfer], T]) -> T:
+        return await self._using_session(lang, lambda session: session.transfer(work))
+
+    async def _using_session(self, lang: str, work: Callable[[AsyncInterpreter], Awaitable[T]]) -> T:
+        """Do any work in the caller's session in this language. Its sandbox starts at first use."""
+        spec = self.config.spec_for(self.config.runtime(lang))
+        key = Key(self.session_name, spec.runtime.name)
+        is_new = key not in self.owner.entries
+        session = self.hold(key.kind, lambda progress: AsyncInterpreter(self._pool.take(spec, progress)))
+        try:
+            outcome = await work(session)
+        except ToolkitError:
+            self._note_loss(session.interpreter.take_loss())
+            entry = self.owner.entries.get(key)
+            if is_new and entry and entry.held is session and len(entry.users) == 1:
+                self.registry.drop(self.owner, key)  # It holds nothing, so it must not count toward a cap.
+            raise
+        self._note_loss(session.interpreter.take_loss())
+        return outcome
+
+    def hold(self, kind: str, make: Callable[[Progress], H], *, needs_handle: bool = True) -> H:
+        """Return the caller's own object of this kind: made at first use, capped and expired like a session.
+
+        Without `needs_handle`, all anonymous callers share one.
+        """
+        owner = self.registry.owner(ANONYMOUS) if self.anonymous and not needs_handle else self.owner
+        key = Key(self.session_name, kind)
+
+        def tell_users(message: str) -> None:
+            entry = owner.entries.get(key)
+            for report in list(entry.users if entry else ()):
+                report(message)
+
+        if key not in self._held:
+            use = self.registry.use(owner, key, lambda: make(tell_users), self.progress)
+            held, lost = self._using.enter_context(use)
+            self._held[key] = held
+            if isinstance(held, AsyncInterpreter):
+                held.interpreter.note_loss(lost)
+            else:
+                self._note_loss(lost)
+        return cast(H, self._held[key])
+
+    def keys(self, lang: str | None = None) -> list[Key]:
+        """Return what the caller holds, or has lost and not been told of, under this session name."""
+        kind = lang and self.config.runtime(lang).name
+        held = {**self.owner.entries, **self.owner.losses}
+        return sorted(key for key in held if key.name == self.session_name and kind in (None, key.kind))
+
+    def timeout(self, asked: float | str | None = None, lang: str | None = None) -> float:
+        """Return seconds: what was asked for, else the caller's preference, else the operator's default."""
+        ceiling = self.config.max_timeout
+        if asked is None:
+            limits = self.config.spec_for(self.config.runtime(lang)).limits if lang else self.config.limits
+            return float(self.owner.preferences.get("timeout") or min(limits.timeout, ceiling))
+        seconds: float = parse_limit("timeout", asked, "Bad argument 'timeout': it")
+        if seconds > ceiling:
+            raise InputError(f"Bad argument 'timeout': this server allows at most {ceiling:g} s.")
+        return seconds
+
+    @property
+    def max_output(self) -> int:
+        return int(self.owner.preferences.get("max_output") or self.config.limits.max_output)
+
+    def note(self, text: str) -> None:
+        """Add a line to whatever the call answers, unless that says it already."""
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def end(self) -> None:
+        self._using.close()
+        owner = self.owner
+        if self.anonymous and not owner.handle and (owner.entries or owner.preferences):
+            self.registry.give_handle(owner)
+            self.note(
+                f'[session] To keep this state, pass "session": "{owner.handle}" in later calls. '
+                "A call without it starts afresh."
+            )
+
+    def _note_loss(self, why: str | None) -> None:
+        if why:
+            self.note(f"[state lost] {loss_notice(why)}")

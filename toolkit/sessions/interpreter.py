@@ -1,0 +1,212 @@
+"""An interpreter whose state lasts, in a sandbox that is replaced if it is lost.
+
+The invariant: whenever state goes without the user having asked, exactly one later answer says so. Nothing
+outside this module decides that. Whoever learns of a loss tells the interpreter, with `note_loss`.
+"""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from toolkit.backends.base import Backend, Progress, to_stderr
+from toolkit.errors import ToolkitError
+from toolkit.protocol.exchange import Exchange
+from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.requests import Request, RunProgram, Wipe
+from toolkit.protocol.verdict import Terms, judge
+from toolkit.result import Result
+from toolkit.sandbox.connection import Connection, Sandbox, Start
+from toolkit.sandbox.spec import SandboxSpec
+
+if TYPE_CHECKING:
+    from toolkit.files.transfer import Transfer
+
+CLOSED = "This session is closed. Start a new one."
+ABANDONED = "the interpreter was lost while an abandoned evaluation was being stopped"
+_WIPE_TIMEOUT = 5.0
+
+
+class Outcome(NamedTuple):
+    result: Result
+    data: Any
+    """What the worker gave back, for an operation of its own."""
+
+
+def loss_notice(why: str) -> str:
+    """Return the words for a loss that no result can carry, such as one found while a file is copied."""
+    return f"Earlier definitions and files are gone: {why}."
+
+
+class Interpreter:
+    """Nothing starts until it is needed. Calls from several threads take turns."""
+
+    def __init__(self, spec: SandboxSpec, progress: Progress | None = None) -> None:
+        self.spec = spec
+        self.progress = progress or to_stderr
+        self.backend: Backend | None = None
+        self.connection: Connection | None = None
+        self.closed = False
+        self._turn = threading.Lock()
+        self._thread_in_turn: int | None = None
+        self._finalizer: weakref.finalize[[], Interpreter] | None = None
+        self._running: Request | None = None
+        self._lost: str | None = None
+
+    @property
+    def lang(self) -> str:
+        return self.spec.runtime.name
+
+    @property
+    def used(self) -> bool:
+        """Whether its present sandbox has been given a request, and so may hold state."""
+        return bool((connection := self.connection) and connection.used)
+
+    def start(self, start: Start = "worker") -> None:
+        """Make sure that there is a live sandbox, and build its runtime first if need be."""
+        self._refuse_reentry()
+        with self._turn:
+            self._connected(start)
+
+    def run(self, request: Request) -> Outcome:
+        request.fit(self.spec.runtime, self.spec.limits)
+        self._refuse_reentry()
+        with self._turn:
+            self._thread_in_turn, self._running = threading.get_ident(), request
+            try:
+                connection = self._connected("worker" if request.needs_worker else None)
+                outcome = self._conclude(request, connection, connection.run(request))
+            finally:
+                self._thread_in_turn = self._running = None
+            if request.raised:
+                if outcome.result.state == "lost":  # The caller never sees this result, so the next says it.
+                    self._lost = ABANDONED
+                raise request.raised[0]
+        return outcome
+
+    @contextmanager
+    def transfer(self, on_started: Callable[[], object] = lambda: None) -> "Iterator[Transfer]":
+        """Take a turn to copy files. `on_started` is called before the first step, and may raise."""
+        from toolkit.files.transfer import Transfer
+
+        def connect() -> Connection:
+            connection = self._connected(None)
+            on_started()
+            return connection
+
+        self._refuse_reentry()
+        with self._turn:
+            yield Transfer(connect, self.spec.limits)
+
+    def wipe(self) -> bool:
+        """Clear what the last job left, and return whether the sandbox is now as clean as a new one."""
+        with self._turn:
+            sandbox = self.connection
+            if not isinstance(sandbox, Sandbox) or sandbox.closed:
+                return False
+            if sandbox.is_clean is None:
+                sandbox.run(Wipe(timeout=_WIPE_TIMEOUT, max_output=1))
+            sandbox.used = sandbox.is_clean is not True or sandbox.closed
+            return not sandbox.used
+
+    def interrupt(self) -> bool:
+        """Stop the request that has the turn. Return False if it must first wait for a build or a start."""
+        if request := self._running:
+            request.interrupted = True
+        return self.connection is not None
+
+    def note_loss(self, why: str | None) -> None:
+        """Have the next result say that earlier state is gone. `why` is a clause, as in "it had expired"."""
+        self._lost = self._lost or why
+
+    def take_loss(self) -> str | None:
+        """Return the cause of a loss that has not been reported. The caller must now report it."""
+        why, self._lost = self._lost, None
+        return why
+
+    def reset(self) -> None:
+        self._refuse_reentry()
+        with self._turn:
+            self._disconnect()
+            self._lost = None
+
+    def stop(self) -> None:
+        """Refuse further requests and interrupt the running one, without waiting as `close` does."""
+        self.closed = True
+        self.interrupt()
+
+    def close(self) -> None:
+        self._refuse_reentry()
+        self.stop()
+        with self._turn:
+            self._disconnect()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def connect(self, start: Start) -> Connection:
+        """Start a sandbox. An interpreter that lives elsewhere, such as on a server, overrides this."""
+        self.backend = self.backend or self.spec.find_backend()
+        self.backend.build(self.spec.runtime, self.progress, self.spec.workspace)
+        return Sandbox(self.backend, self.spec, start, self.progress)
+
+    def _connected(self, start: Start) -> Connection:
+        if self.closed:
+            raise ToolkitError(CLOSED)
+        if self.connection and (why := self.connection.has_ended()):
+            if self.connection.used:
+                self.note_loss(why)
+            self._disconnect()
+        if not self.connection:
+            self.connection = self.connect(start)
+            self._finalizer = weakref.finalize(self, self.connection.close)
+        return self.connection
+
+    def _conclude(self, request: Request, connection: Connection, exchange: Exchange) -> Outcome:
+        spec = self.spec
+        if self.closed and exchange.facts and exchange.facts.get("stopped") == "interrupted":
+            exchange.facts.setdefault("sandbox_ended", "the sandbox was closed")
+        terms = Terms(
+            spec.runtime.name,
+            connection.backend,
+            spec.limits,
+            request.timeout,
+            isinstance(request, RunProgram),
+            self.take_loss(),
+            spec.rollback and not spec.runtime.standby,
+            request.cpu_time,
+        )
+        for output in exchange.close():
+            request.deliver(*output)
+        try:
+            result, data = judge(exchange, terms)
+        except ProtocolError as error:
+            exchange.reply.clear()
+            exchange.facts = connection.kill_for_protocol_error(error)
+            result, data = judge(exchange, terms)
+        if result.stdout and "stdout" not in exchange.streams:  # The output came in the worker's reply.
+            request.deliver("stdout", result.stdout)
+        if not connection.closed and exchange.facts and "images" in exchange.facts:
+            from toolkit.files.artifacts import attach
+
+            try:
+                result = attach(result, exchange.facts["images"], connection, spec.limits)
+            except ToolkitError as error:
+                result = replace(result, state="lost", reason=str(error))
+        if connection.closed:  # This result says so, and the next need not.
+            self._disconnect()
+        return Outcome(result, data)
+
+    def _disconnect(self) -> None:
+        self.connection = None
+        if self._finalizer:
+            self._finalizer()
+
+    def _refuse_reentry(self) -> None:
+        if self._thread_in_turn == threading.get_ident():
+            raise ToolkitError("A session cannot be used from its own callback, except to interrupt it.")

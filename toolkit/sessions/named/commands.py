@@ -1,0 +1,94 @@
+"""What each command does to a named session's interpreter."""
+
+import os
+from base64 import b64decode
+from contextlib import ExitStack
+from dataclasses import asdict
+from typing import Any
+
+from toolkit import backends, runtimes
+from toolkit.backends.base import Mount
+from toolkit.errors import InputError
+from toolkit.limits import Limits
+from toolkit.protocol.requests import Request, for_code
+from toolkit.sandbox.spec import SandboxSpec, workspace_for
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.named.wire import Wire
+
+_LIMITS_OF_ONE_REQUEST = ("timeout", "cpu_time", "max_output")
+_WORKSPACE_FLAGS = {"mounts": "--mount", "packages": "--with", "env": "--env", "image": "--image"}
+
+
+def _workspace(asked: dict[str, Any]) -> dict[str, Any]:
+    found = {key: asked[key] for key in _WORKSPACE_FLAGS if key in asked}
+    return {**found, "mounts": [Mount(**mount) for mount in asked.get("mounts", ())]}
+
+
+def read_spec(name: str, asked: dict[str, Any]) -> SandboxSpec:
+    if "lang" not in asked:
+        raise InputError(f"There is no session {name!r}. Give --lang to start one.")
+    return SandboxSpec.read(
+        asked["lang"],
+        limits=Limits(**asked.get("limits", {})),
+        backend=asked.get("backend"),
+        oci_runtime=asked.get("oci_runtime"),
+        rollback=True,
+        **_workspace(asked),
+    )
+
+
+def check_flags(name: str, interpreter: Interpreter, asked: dict[str, Any]) -> None:
+    """Refuse a flag that cannot take effect, since it must not seem to."""
+    spec, backend = interpreter.spec, interpreter.backend and interpreter.backend.name
+    workspace = workspace_for(spec.runtime, **_workspace(asked))
+    same = {
+        "--lang": runtimes.find(asked.get("lang", interpreter.lang)).name == interpreter.lang,
+        "--backend": backends.read_choice(asked.get("backend", "auto")).name in ("auto", backend),
+        "--oci-runtime": asked.get("oci_runtime") in (None, spec.backend.oci_runtime),
+    }
+    for limit, value in asked.get("limits", {}).items():
+        same[f"--{limit}"] = limit in _LIMITS_OF_ONE_REQUEST or value == getattr(spec.limits, limit)
+    for part, flag in _WORKSPACE_FLAGS.items():
+        same[flag] = part not in asked or getattr(workspace, part) == getattr(spec.workspace, part)
+    if different := [flag for flag, is_same in same.items() if not is_same]:
+        raise InputError(
+            f"The {interpreter.lang} session {name!r} was started with another "
+            f"{' and '.join(different)}. Leave that out, use another name, or stop the session."
+        )
+
+
+def read_request(command: dict[str, Any], wire: Wire) -> Request:
+    """Return the request of an `eval`. For any other command, it only records an interrupt."""
+    if command["op"] != "eval":
+        return Request()
+    request = for_code(command["code"], stdin=b64decode(command["stdin"]), program=command["program"])
+    request.on_output = lambda stream, text: wire.post({"output": [stream, text]})
+    for limit, value in command["asked"].get("limits", {}).items():
+        if limit in _LIMITS_OF_ONE_REQUEST:
+            setattr(request, limit, value)
+    return request
+
+
+def perform(command: dict[str, Any], request: Request, interpreter: Interpreter, wire: Wire) -> Any:
+    match command["op"]:
+        case "eval":
+            wire.post({"running": True})
+            return interpreter.run(request).result.to_dict()
+        case "put" | "get" | "files":
+            return [asdict(entry) for entry in _transfer(command, interpreter, wire)]
+        case "disk":
+            return interpreter.spec.limits.disk
+        case "reset":
+            interpreter.reset()
+    return interpreter.lang
+
+
+def _transfer(command: dict[str, Any], interpreter: Interpreter, wire: Wire) -> list[Any]:
+    with interpreter.transfer() as transfer, ExitStack() as stack:
+        if command["op"] == "files":
+            return transfer.files(command["path"], recursive=True)
+        is_put = command["op"] == "put"
+        host: Any = command.get("host")
+        if host is None:
+            host = stack.enter_context(os.fdopen(wire.descriptors.pop(), "rb" if is_put else "wb"))
+        return transfer.put(host, command["path"]) if is_put else transfer.get(command["path"], host)

@@ -1,0 +1,177 @@
+"""Ready interpreters, so that a job or a new session need not wait for a sandbox to start.
+
+The invariant: an interpreter that has run anything is handed out again only if its borrower vouches for it.
+For a job, that takes its supervisor finding the sandbox as clean as a new one.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from toolkit.backends.base import Progress, to_stderr
+from toolkit.errors import ToolkitError
+from toolkit.protocol.requests import Request
+from toolkit.result import Result
+from toolkit.sandbox.connection import Start
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
+
+if TYPE_CHECKING:
+    from toolkit.files.transfer import Source
+
+MAX_SIZE = 1024
+_Kind = tuple[object, ...]
+
+
+def cores() -> int:
+    """Return how many cores this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(eq=False)
+class _Ready:
+    interpreter: Interpreter
+    kind: _Kind
+    since: float = field(default_factory=monotonic)
+
+
+class InterpreterPool:
+    """Keeps up to `size` interpreters ready for each language, and up to `most` in all."""
+
+    def __init__(self, size: int, most: int = MAX_SIZE, progress: Progress | None = None) -> None:
+        self._size, self._most, self._progress = size, most, progress
+        self._job_slots = threading.Semaphore(size)
+        self._closing_slots = threading.Semaphore(size)
+        self._background = ThreadPoolExecutor(2 * most, "toolkit-pool")
+        self._changed = threading.Condition()
+        self._ready: list[_Ready] = []
+        self._lent: dict[Interpreter, _Kind] = {}
+        self._recent_jobs: deque[_Kind] = deque(maxlen=min(most, 8 * size))
+        self._closed = False
+
+    def take(self, spec: SandboxSpec, progress: Progress | None = None) -> Interpreter:
+        """Return an interpreter for the caller to keep and close, and start a spare in its place."""
+        interpreter = self.borrow(spec, spare=True)
+        interpreter.progress = progress or interpreter.progress
+        with self._changed:
+            self._lent.pop(interpreter, None)
+        return interpreter
+
+    def borrow(
+        self, spec: SandboxSpec, start: Start = "worker", *, spare: bool = False, wait: float = 0
+    ) -> Interpreter:
+        """Return an interpreter that must go to `give_back`. If none was ready, it has not started.
+
+        While others of its kind are out, wait up to `wait` seconds for one of them before making another.
+        """
+        kind = (start, *spec.fixed_at_start)
+
+        def suitable() -> list[_Ready]:
+            return [ready for ready in self._ready if ready.kind == kind]
+
+        with self._changed:
+            if wait:
+                self._changed.wait_for(lambda: suitable() or kind not in self._lent.values(), wait)
+            if self._closed:
+                raise ToolkitError("This pool is closed. Start a new one.")
+            if ready := max(suitable(), key=lambda ready: ready.interpreter.used, default=None):
+                self._ready.remove(ready)
+            interpreter = ready.interpreter if ready else Interpreter(spec)
+            interpreter.spec, interpreter.progress = spec, self._progress or to_stderr
+            self._lent[interpreter] = kind
+        if spare and not spec.runtime.on_request and not interpreter.used:
+            self._keep(Interpreter(spec, lambda _: None), kind, start_as=[start])
+        return interpreter
+
+    def give_back(self, interpreter: Interpreter, *, reusable: bool) -> None:
+        with self._changed:
+            kind = self._lent.get(interpreter)
+        if kind and reusable:
+            self._keep(interpreter, kind)
+        else:
+            self._retire(interpreter)
+        with self._changed:
+            self._changed.notify_all()
+
+    def run_job(
+        self, spec: SandboxSpec, request: Request, files: "Mapping[str, Source]", *, share: bool
+    ) -> Result:
+        """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again."""
+        request.fit(spec.runtime, spec.limits)
+        start: Start = "template" if share else None
+        with self._job_slots:
+            # Where each job has limits of its own, a spare would only be thrown away.
+            with self._changed:
+                recurs = spec.fixed_at_start in self._recent_jobs
+                self._recent_jobs.append(spec.fixed_at_start)
+            interpreter = self.borrow(spec, start, spare=recurs and not share)
+            reusable = False
+            try:
+                interpreter.start(start)
+                for path, source in files.items():
+                    with interpreter.transfer() as transfer:
+                        transfer.put(source, path)
+                result = interpreter.run(request).result
+                reusable = share and interpreter.wipe()
+                return result
+            finally:
+                self.give_back(interpreter, reusable=reusable)
+
+    def expire(self, seconds: float) -> None:
+        """End the interpreters that have been waiting for longer than this."""
+        with self._changed:
+            for ready in [ready for ready in self._ready if monotonic() - ready.since > seconds]:
+                self._ready.remove(ready)
+                self._background.submit(ready.interpreter.close)
+
+    def close(self) -> None:
+        """Interrupt what is running, and end every sandbox but those that were taken to keep."""
+        with self._changed:
+            interpreters = [*(ready.interpreter for ready in self._ready), *self._lent]
+            self._ready, self._lent, self._closed = [], {}, True
+            for interpreter in interpreters:
+                interpreter.stop()
+                with suppress(RuntimeError):  # At exit there are no new threads, and each closes itself.
+                    self._background.submit(interpreter.close)
+            self._changed.notify_all()
+        self._background.shutdown()
+
+    def _keep(self, interpreter: Interpreter, kind: _Kind, start_as: list[Start] | None = None) -> None:
+        surplus = [interpreter]
+        with self._changed:
+            self._lent.pop(interpreter, None)
+            if not self._closed:
+                self._ready.append(_Ready(interpreter, kind))
+                same = [ready for ready in self._ready if ready.interpreter.lang == interpreter.lang]
+                oldest = same[: -self._size] or self._ready[: -self._most]
+                self._ready = [ready for ready in self._ready if ready not in oldest]
+                surplus = [ready.interpreter for ready in oldest]
+                if start_as:
+                    self._background.submit(_start_if_built, interpreter, *start_as)
+        for each in surplus:
+            self._retire(each)
+
+    def _retire(self, interpreter: Interpreter) -> None:
+        """Close it in the background, unless that would let sandboxes pile up."""
+        with self._changed:
+            self._lent.pop(interpreter, None)
+            if not self._closed and self._closing_slots.acquire(blocking=False):
+                closing = self._background.submit(interpreter.close)
+                closing.add_done_callback(lambda _: self._closing_slots.release())
+                return
+        interpreter.close()
+
+
+def _start_if_built(interpreter: Interpreter, start: Start) -> None:
+    """A build or a fault is left to the interpreter's first user, who can be told of it."""
+    with suppress(ToolkitError):
+        backend = interpreter.spec.find_backend()
+        if backend.is_built(interpreter.spec.runtime) and not interpreter.used:
+            interpreter.backend = interpreter.backend or backend
+            interpreter.start(start)
