@@ -17,7 +17,7 @@ from scripts import reference
 from toolkit import backends, doctor, runtimes, settings
 from toolkit.backends.base import Running
 from toolkit.cli import render
-from toolkit.cli.ao import render as ao_render
+from toolkit.cli.ao import printing
 from toolkit.errors import InputError
 from toolkit.files import transfer as files
 from toolkit.grading import comparison, job
@@ -189,7 +189,7 @@ def names():
 def exit_codes():
     for status in typing.get_args(Status):
         yield f"{status} is {render.exit_code(Result(status=status, exit_code=7, lang='', backend=''))}"
-    yield from (f"AO's {status} is {code}" for status, code in ao_render._EXIT_CODES.items())
+    yield from (f"AO's {status} is {code}" for status, code in printing._EXIT_CODES.items())
     yield from (f"{error.__name__} is {error.exit_code}" for error in (toolkit.ToolkitError, InputError))
 
 

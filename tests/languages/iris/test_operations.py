@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from toolkit.cli.iris import render as iris_render
+from toolkit.cli.iris import printing
 from toolkit.languages.iris import operations, sources
 from toolkit.languages.iris.failures import BadInput, explain
 from toolkit.result import Error, Result, Usage
@@ -41,8 +41,8 @@ def run(*tests, **fields):
 
 
 def shown(answer, capsys):
-    iris_render.show(answer)
-    return (*capsys.readouterr(), iris_render.exit_code(answer))
+    printing.show(answer)
+    return (*capsys.readouterr(), printing.exit_code(answer))
 
 
 def test_a_command(capsys):
@@ -67,7 +67,7 @@ def test_a_failed_command_keeps_its_output(capsys):
 def test_a_timeout_says_that_state_is_lost():
     answer = finish(IRIS.execute("h 9"), outcome(status="timeout", state="lost", reason="Ended."))
     assert (answer["errorCategory"], answer["state"], answer["errorMessage"]) == ("timeout", "lost", "Ended.")
-    assert iris_render.exit_code(answer) == 124
+    assert printing.exit_code(answer) == 124
 
 
 def test_a_method_call(capsys):

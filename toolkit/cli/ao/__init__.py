@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from toolkit import text
 from toolkit.cli import options, render, source
-from toolkit.cli.ao.render import describe, finish, say
+from toolkit.cli.ao.printing import describe, finish, say
 from toolkit.cli.target import interruptible
 from toolkit.errors import InputError
 from toolkit.languages.ao.messages import Message, evaluation, parse_tags

@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from toolkit import __version__
 from toolkit.cli import options, render, source
-from toolkit.cli.iris import render as iris_render
+from toolkit.cli.iris import printing
 from toolkit.cli.iris_options import IrisEnv, IrisServer
 from toolkit.errors import ToolkitError
 from toolkit.languages.iris import names, operations, selftest, sources, syntax
@@ -87,13 +87,13 @@ def _run(target: Target, plan: Plan, *, needs_server: str = "") -> None:
         first = sources.read(target.load) if isinstance(target, LoadedTarget) and target.load else []
         with target.client() as client:
             answer = client.perform(lambda iris: iris.after_loading(first, plan(iris)))
-        code = iris_render.exit_code(answer)
+        code = printing.exit_code(answer)
     except ToolkitError as error:
         answer, code = operations.refusal(error, target.namespace), error.exit_code
     if target.as_json:
         render.print_json(answer)
     else:
-        iris_render.show(answer)
+        printing.show(answer)
     raise typer.Exit(code)
 
 
