@@ -9,12 +9,10 @@ from pathlib import Path
 import pytest
 
 from tests.support import wait_until
-from toolkit import ToolkitError, backends, runtimes
+from toolkit import ToolkitError, backends, doctor, evaluate, runtimes
 from toolkit.backends.base import Workspace
-from toolkit.backends.bubblewrap import cache as bubblewrap_cache
-from toolkit.backends.bubblewrap import cgroups, host_view
-from toolkit.backends.bubblewrap import command as bubblewrap_command
-from toolkit.backends.docker import address as engine_address
+from toolkit.backends.bubblewrap import cache, cgroups, command, host_view
+from toolkit.backends.docker import address
 from toolkit.backends.locks import building
 from toolkit.errors import InputError
 
@@ -26,7 +24,7 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(tmp_path / "run"))
-    exists = engine_address.os.path.exists
+    exists = address.os.path.exists
     monkeypatch.setattr("os.path.exists", lambda path: path != "/var/run/docker.sock" and exists(path))
     return tmp_path
 
@@ -40,7 +38,7 @@ def create(path, text=""):
 def test_an_engine_is_found_in_its_usual_places(home, socket):
     create(home / ".docker" / "config.json", "not JSON")
     create(home / socket)
-    assert engine_address.find_engine() == f"unix://{home / socket}"
+    assert address.find_engine() == f"unix://{home / socket}"
 
 
 def test_the_users_systemd_is_found_without_the_variable_that_mcp_clients_drop(monkeypatch):
@@ -58,9 +56,9 @@ def test_the_docker_commands_context_is_used(home):
     create(meta, json.dumps({"Endpoints": {"docker": {"Host": f"unix://{home}/mine.sock"}}}))
     create(home / ".docker" / "config.json", '{"currentContext": "mine"}')
     with pytest.raises(ToolkitError, match=r"No Docker engine is running at .*mine\.sock"):
-        engine_address.find_engine()
+        address.find_engine()
     create(home / "mine.sock")
-    assert engine_address.find_engine() == f"unix://{home}/mine.sock"
+    assert address.find_engine() == f"unix://{home}/mine.sock"
 
 
 def test_auto_falls_back_on_bubblewrap_and_on_nothing_else(home, monkeypatch):
@@ -90,8 +88,8 @@ def test_an_oci_runtime_is_never_dropped_without_a_word(home, monkeypatch):
     ],
 )
 def test_a_known_bubblewrap_fault_comes_with_its_fix(said, fix):
-    assert fix in bubblewrap_command.explain(said)
-    assert bubblewrap_command.explain(other := said.removeprefix("bwrap:")) == other
+    assert fix in command.explain(said)
+    assert command.explain(other := said.removeprefix("bwrap:")) == other
 
 
 @pytest.mark.parametrize(
@@ -140,10 +138,43 @@ def test_the_callers_cgroup_is_found(mountinfo, membership, expected):
 def test_a_failed_build_script_is_quoted_and_leaves_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     create(tmp_path / "broken" / "runtime.yaml", "title: Broken")
-    create(tmp_path / "broken" / "build.sh", "echo no compiler >&2; exit 1")
-    with pytest.raises(ToolkitError, match=r"Building broken for bubblewrap failed:\s+no compiler"):
+    create(tmp_path / "broken" / "build.sh", r"printf 'no compiler\033c' >&2; exit 1")
+    with pytest.raises(ToolkitError, match=r"Building broken for bubblewrap failed:\s+no compiler\\x1bc"):
         backends.choose("bubblewrap").build(runtimes.load(tmp_path / "broken"), lambda _: None)
-    assert not [path for path in bubblewrap_cache.root().glob("*broken*") if path.is_dir()]
+    assert not [path for path in cache.root().glob("*broken*") if path.is_dir()]
+
+
+@pytest.mark.slow
+def test_a_failed_docker_build_is_quoted_as_text(tmp_path):
+    create(tmp_path / "broken" / "runtime.yaml", "title: Broken")
+    create(
+        tmp_path / "broken" / "Dockerfile", "ARG BASE\nFROM ${BASE}\nRUN printf 'no compiler\\033c'; false"
+    )
+    with pytest.raises(ToolkitError, match=r"no compiler\\x1bc"):
+        backends.choose("docker").build(runtimes.load(tmp_path / "broken"), lambda _: None)
+
+
+@pytest.mark.parametrize("entry", ["python", "supervisor"])
+@pytest.mark.parametrize(
+    ("files", "damage"),
+    [
+        ("*", lambda path: os.truncate(path, 0)),
+        ("*.pyc", lambda path: os.truncate(path, path.stat().st_size // 2)),
+        ("start.py", Path.unlink),
+    ],
+    ids=["emptied", "halved", "removed"],
+)
+def test_a_damaged_cache_is_not_ready_and_is_rebuilt(tmp_path, monkeypatch, entry, files, damage):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    backend, python = backends.choose("bubblewrap"), runtimes.find("python")
+    backend.build(python)
+    assert doctor.readiness(backend, python).state == "ready"
+    for path in filter(Path.is_file, list(cache.root().glob(f"{entry}-*/**/{files}"))):
+        damage(path)
+    assert doctor.readiness(backend, python).state == "not built"
+    assert evaluate("python", "1 + 2", backend="bubblewrap").values == ["3"]
+    assert doctor.readiness(backend, python).state == "ready"
+    assert len([each for each in backend.leftovers() if "/damaged-" in each.description]) == 1
 
 
 def test_a_second_build_says_that_it_waits(tmp_path):

@@ -18,7 +18,7 @@ import pytest
 
 from tests.support import BACKENDS, REPO, wait_until
 from toolkit import Session, backends, runtimes
-from toolkit.backends.docker import images as docker_images
+from toolkit.backends.docker import images
 from toolkit.sandbox import connection as sandbox
 from toolkit.sessions.named.client import NamedSession, list_sessions
 
@@ -181,9 +181,7 @@ def private_engine(monkeypatch):
     python = runtimes.find("python")
     backends.connect("docker").build(python)
     folder = Path(tempfile.mkdtemp(prefix="tk-", dir="/tmp"))  # A socket's path must be short.
-    subprocess.run(
-        ["docker", "save", "--output", folder / "image.tar", docker_images.tag(python)], check=True
-    )
+    subprocess.run(["docker", "save", "--output", folder / "image.tar", images.tag(python)], check=True)
     monkeypatch.setenv("DOCKER_HOST", f"unix://{folder}/run/docker.sock")
     monkeypatch.delenv("TOOLKIT_OCI_RUNTIME", raising=False)
     yield folder

@@ -1,16 +1,19 @@
 """Layers of packages. These tests download from PyPI, npm and Debian, once for each cache."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from tests.support import not_root, packages
 from toolkit import Session, backends, evaluate, runtimes, settings
+from toolkit.backends import layers
 from toolkit.backends.base import Mount, Workspace
 from toolkit.cli.workspace import EachLanguageFlags
-from toolkit.errors import InputError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.sandbox.spec import workspace_for
 
 USES = {
@@ -79,6 +82,54 @@ def test_the_installer_is_a_sandbox_too_and_a_failure_is_not_kept(backend, tmp_p
     for _ in range(2):
         with pytest.raises(InputError, match=r"root=0 env= mounts=\."):
             backends.choose(backend).build(python, workspace=workspace)
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Run a script in place of Python's installer. It must fail, so that no layer is kept."""
+
+    def install(backend, script, **limits):
+        monkeypatch.setattr(layers, "script", lambda _: script)
+        monkeypatch.setattr(layers, "LIMITS", replace(layers.LIMITS, **limits))
+        with pytest.raises(ToolkitError) as caught:
+            backends.choose(backend).build(runtimes.find("python"), workspace=Workspace(packages=("unused",)))
+        return str(caught.value)
+
+    return install
+
+
+@pytest.mark.slow
+def test_the_installer_gets_dockers_oci_runtime(install):
+    said = install(backends.Choice("docker", "no-such-runtime"), "echo the script ran; false")
+    assert "no-such-runtime" in said
+    assert "the script ran" not in said
+
+
+@pytest.mark.slow
+def test_dockers_installer_has_a_cpu_cap(install):
+    script = "echo quota=$(cat /sys/fs/cgroup/cpu.max /sys/fs/cgroup/cpu/cpu.cfs_quota_us 2>&-); false"
+    assert "quota=50000" in install("docker", script, cpus=0.5)
+
+
+@pytest.mark.parametrize("folder", [".", "/tmp", "/work", "/var/tmp", "/toolkit/certificates"])
+def test_the_installer_has_a_disk_cap_wherever_it_writes(backend, install, folder):
+    said = install(backend, f"head -c 20000000 /dev/zero >{folder}/large", disk="16M")
+    assert re.search("No space left|too much space|Read-only|Permission denied|nonexistent", said), said
+    assert "16M of files" in said
+
+
+def test_an_installers_escape_sequences_are_shown_as_text(backend, install):
+    assert r"\x1b]0;title\x07" in install(backend, r"printf '\033]0;title\007'; false")
+
+
+def test_a_damaged_layer_is_installed_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(layers, "script", lambda _: "echo whole >file")
+    read = partial(evaluate, "python", "open('/toolkit/packages/file').read()", backend="bubblewrap")
+    assert read(packages=["a"]).values == [r"'whole\n'"]
+    (file,) = tmp_path.glob("toolkit/bubblewrap/python-packages-*/file")
+    file.write_text("who")
+    assert read(packages=["a"]).values == [r"'whole\n'"]
 
 
 @pytest.mark.slow

@@ -1,16 +1,21 @@
-"""Where sandboxes run. A backend is imported only when it is used: the Docker SDK is slow to load."""
+"""Where sandboxes run.
 
-import os
-import sys
+A backend is a folder here whose `__init__.py` has `connect(oci_runtime)`, and an entry in `_FEATURES`. It is
+imported only when it is used, because the Docker SDK is slow to load.
+"""
+
 from dataclasses import dataclass
-from functools import cache
+from importlib import import_module
 
 from toolkit import settings
 from toolkit.backends.base import BARE, Backend, Workspace
 from toolkit.errors import InputError, ToolkitError
 from toolkit.runtimes import Runtime
 
-NAMES = ("docker", "bubblewrap")
+# What each backend can do that not all can, in the order in which `auto` tries them.
+_FEATURES: dict[str, set[str]] = {"docker": {"OCI runtime", "image"}, "bubblewrap": set()}
+_ALIASES = {"bwrap": "bubblewrap"}
+NAMES = tuple(_FEATURES)
 
 
 @dataclass(frozen=True)
@@ -22,35 +27,21 @@ class Choice:
 
 
 def read_choice(asked: str | Choice | None = None, oci_runtime: str | None = None) -> Choice:
-    """What was asked for, by argument or else by setting."""
+    """Return what was asked for, by argument or else by setting."""
     if isinstance(asked, Choice):
         return asked
     asked = asked or settings.get_text("backend") or "auto"
-    name = str(asked).strip().lower().replace("bwrap", "bubblewrap")
+    name = str(asked).strip().lower()
+    name = _ALIASES.get(name, name)
     if name not in (*NAMES, "auto"):
         raise InputError(f"Unknown backend {asked!r:.60}. Choose from: auto, {', '.join(NAMES)}.")
     return Choice(name, oci_runtime or settings.get_text("oci_runtime"))
 
 
 def connect(name: str, oci_runtime: str | None = None) -> Backend:
-    """The named backend, or a `ToolkitError` that says how to get it."""
-    if name == "docker":
-        from toolkit.backends.docker.address import find_engine
-
-        return _docker(find_engine(), oci_runtime, os.getpid())
-    if sys.platform != "linux":
-        raise ToolkitError("The bubblewrap backend needs Linux. Use the docker backend.")
-    from toolkit.backends.bubblewrap.backend import Bubblewrap
-
-    return Bubblewrap()
-
-
-@cache
-def _docker(address: str, oci_runtime: str | None, pid: int) -> Backend:
-    """One client for each engine, and a new one after a fork: two processes cannot share its connections."""
-    from toolkit.backends.docker.backend import Docker
-
-    return Docker(address, oci_runtime)
+    """Return the named backend, or raise a `ToolkitError` that says how to get it."""
+    backend: Backend = import_module(f"{__name__}.{name}").connect(oci_runtime)
+    return backend
 
 
 def choose(
@@ -58,24 +49,28 @@ def choose(
 ) -> Backend:
     """The backend to use. `auto` takes the first that works, and there is no fallback without a sandbox."""
     choice = read_choice(asked)
-    name, oci_runtime = choice.name, choice.oci_runtime
-    possible = [each for each in NAMES if runtime is None or each in runtime.backends]
-    if runtime and name not in (*possible, "auto"):
-        raise InputError(f"{runtime.name} does not run on {name}. Use the {' or '.join(possible)} backend.")
-    if oci_runtime:
-        if name == "bubblewrap":
-            raise InputError(f"The OCI runtime {oci_runtime!r} needs the docker backend, not bubblewrap.")
-        name = "docker"  # Whoever asks for stronger isolation must not get weaker without a word.
-    if workspace.image:
-        if name == "bubblewrap":
-            raise InputError(f"The image {workspace.image!r} needs the docker backend, not bubblewrap.")
-        name = "docker"
-    if name != "auto" or len(possible) == 1:
-        return connect(possible[0] if name == "auto" else name, oci_runtime)
+    # Whoever asks for stronger isolation, or for an image, must never silently go without it.
+    needs = {
+        f"The {feature} {value!r} needs": [name for name in NAMES if feature in _FEATURES[name]]
+        for feature, value in (("OCI runtime", choice.oci_runtime), ("image", workspace.image))
+        if value
+    }
+    possible = list(NAMES) if choice.name == "auto" else [choice.name]
+    if runtime:
+        if not (able := [name for name in possible if name in runtime.backends]):
+            others = " or ".join(runtime.backends)
+            raise InputError(f"{runtime.name} does not run on {choice.name}. Use the {others} backend.")
+        possible = able
+    for need, able in needs.items():
+        if not set(able) & set(possible):
+            raise InputError(f"{need} the {' or '.join(able)} backend, not {' or '.join(possible)}.")
+        possible = [name for name in possible if name in able]
+    if len(possible) == 1:
+        return connect(possible[0], choice.oci_runtime)
     faults = []
     for each in possible:
         try:
-            return connect(each)
+            return connect(each, choice.oci_runtime)
         except ToolkitError as fault:
             faults.append(f"\n  {fault}")
     raise ToolkitError(f"No sandbox can be started here. Fix one of these:{''.join(faults)}")

@@ -37,7 +37,7 @@ def writable_space(disk: int) -> dict[str, int]:
 @dataclass(frozen=True)
 class Mount:
     source: str
-    """On the host: absolute, and through no link."""
+    """The path on the host. It is absolute, and goes through no link."""
     target: str
     writable: bool = False
 
@@ -98,7 +98,7 @@ class Pipe(ABC):
 
     @abstractmethod
     def ending(self) -> Ending:
-        """After an `EOFError`."""
+        """Say why the sandbox ended, in printable text. Call this after an `EOFError`."""
 
     @abstractmethod
     def close(self) -> None:
@@ -111,6 +111,10 @@ class Pipe(ABC):
 
 class Backend(ABC):
     name: str
+    cgroup_advice: str
+    """How the user can get a cgroup to hold the limits, when a sandbox reports that none does."""
+    builds_offline = False
+    """Whether building the Python runtime is quick and downloads nothing, so that `doctor` may do it."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -118,11 +122,11 @@ class Backend(ABC):
 
     @abstractmethod
     def is_built(self, runtime: Runtime) -> bool:
-        """Raises `ToolkitError` if it cannot be built here."""
+        """Whether it is built and undamaged. Raises `ToolkitError` if it cannot be built here."""
 
     @abstractmethod
     def build(self, runtime: Runtime, progress: Progress = to_stderr, workspace: Workspace = BARE) -> None:
-        """Build what is lacking. Quick and silent if that is nothing, and safe to race."""
+        """Build what is missing or damaged. This is quick and silent if nothing is, and safe to race."""
 
     @abstractmethod
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:

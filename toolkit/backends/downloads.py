@@ -2,6 +2,7 @@
 
 import os
 
+CERTIFICATE_FOLDER = "/toolkit/certificates"
 _CERTIFICATES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "PIP_CERT")
 _ROUTES = ("http_proxy", "https_proxy", "no_proxy", "npm_config_registry", "pip_index_url")
 
@@ -12,6 +13,6 @@ def download_settings() -> tuple[dict[str, str], dict[str, str]]:
     files = {}
     for name in _CERTIFICATES:
         if os.path.isfile(os.environ.get(name, "")):
-            env[name] = f"/toolkit/certificates/{name}"
+            env[name] = f"{CERTIFICATE_FOLDER}/{name}"
             files[env[name]] = os.environ[name]
     return env, files

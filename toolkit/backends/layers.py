@@ -4,15 +4,21 @@ Installing runs code from the packages, so it gets a sandbox of its own, which s
 """
 
 import os
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
-from toolkit.errors import InputError
+from toolkit.backends.base import Pipe
+from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
+from toolkit.text import printable
+from toolkit.units import format_size
 
 LIMITS = Limits(timeout="30m", memory="4G", disk="4G", pids=1024, cpus=os.cpu_count() or 1, network=True)
 _DONE = "toolkit: the packages are installed"
-_RUN = f'timeout {LIMITS.timeout:.0f} sh -euc "$0" packages.sh "$@" </dev/null 2>&1 && echo "{_DONE}"'
+# The sandbox then waits for its stdin to end, because a layer that is held in memory ends with it.
+_RUN = f'timeout {LIMITS.timeout:.0f} sh -euc "$0" packages.sh "$@" </dev/null 2>&1 && echo "{_DONE}" && cat'
 
 
 def script(runtime: Runtime) -> str:
@@ -20,7 +26,7 @@ def script(runtime: Runtime) -> str:
 
 
 def command(runtime: Runtime, packages: Sequence[str]) -> list[str]:
-    """To be run in the layer's folder."""
+    """Return the command that installs the packages into its current folder."""
     return ["sh", "-c", _RUN, script(runtime), *packages]
 
 
@@ -28,12 +34,26 @@ def announcement(runtime: Runtime, packages: Sequence[str]) -> str:
     return f"installing {', '.join(packages)} for {runtime.name}; this happens once"
 
 
-def check(output: Iterable[bytes], packages: Sequence[str]) -> None:
-    """Read the command's output to its end, and raise if it failed."""
-    end = b""
-    for piece in output:
-        end = (end + piece)[-4000:]
-    lines = [line for line in end.decode(errors="replace").splitlines() if line.strip()]
-    if not (lines and lines[-1].endswith(_DONE)):
-        said = ("".join(c if c.isprintable() else " " for c in line) for line in lines[-12:])
-        raise InputError("\n  ".join([f"Installing {', '.join(packages)} failed:", *said]))
+def wait_until_installed(
+    pipe: Pipe, packages: Sequence[str], is_too_large: Callable[[], bool] = lambda: False
+) -> None:
+    """Read the command's output until it reports success, and raise if it does not."""
+    output, done, too_large = b"", False, False
+    deadline, next_check = time.monotonic() + LIMITS.timeout, 0.0
+    with suppress(EOFError):
+        while not (done or too_large) and time.monotonic() < deadline:
+            output = (output + pipe.receive(0.5))[-4000:]
+            done = f"{_DONE}\n".encode() in output
+            if done or time.monotonic() > next_check:
+                too_large, next_check = is_too_large(), time.monotonic() + 0.5
+    if done and not too_large:
+        return
+    if not (output or too_large) and (said := pipe.ending().message):
+        raise ToolkitError(f"The sandbox for installing packages did not start: {said}")
+    lines = [printable(line) for line in output.decode(errors="replace").splitlines() if line.strip()]
+    lines = ["The packages take too much space."] if too_large else lines[-12:]
+    limits = (
+        f"An installation may take {LIMITS.timeout / 60:g} minutes, {format_size(LIMITS.memory)} of memory "
+        f"and {format_size(LIMITS.disk)} of files."
+    )
+    raise InputError("\n  ".join([f"Installing {', '.join(packages)} failed:", *lines, limits]))

@@ -21,7 +21,7 @@ from toolkit.backends.base import Mount
 from toolkit.errors import InputError
 
 _STAGES = Path("/run/toolkit-mounts")
-_STARTING = 600
+_ABANDONED_AFTER = 600
 _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442  # The same on every architecture that we run on.
 _HERE, _EMPTY_PATH, _CLONE, _FROM_DESCRIPTOR, _DETACH = -100, 0x1000, 1, 4, 2
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _ID_MAP, _PRIVATE = 1, 2, 4, 1 << 20, 1 << 18
@@ -120,7 +120,7 @@ class Staged:
             _STAGES.mkdir(mode=0o700, exist_ok=True)
             for old in _STAGES.iterdir():  # Left by a process that was killed in mid-start.
                 with suppress(OSError):
-                    if old.stat().st_mtime < time.time() - _STARTING:
+                    if old.stat().st_mtime < time.time() - _ABANDONED_AFTER:
                         _take_down(old)
             stage = _STAGES / os.urandom(6).hex()
             stage.mkdir()

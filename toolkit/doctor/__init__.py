@@ -11,16 +11,10 @@ from toolkit.runtimes import Runtime
 from toolkit.sandbox.connection import Sandbox
 from toolkit.sandbox.spec import SandboxSpec
 
-_WEAK = (
+_NO_CGROUP = (
     "No cgroup holds {limits}, so the supervisor samples the sandbox every 10 ms, and code can overshoot "
     "by what it takes in that time. {fix}"
 )
-_FIXES = {
-    "bubblewrap": "For the kernel's limits, use the docker backend, or log in to a systemd session on "
-    "cgroup v2 (`loginctl enable-linger $USER`). For cpus, systemd must be 252 or newer.",
-    "docker": "If the engine ignores limits, `docker info` says why: a rootless one needs cgroup v2. "
-    "gVisor has a cgroup, but hides it.",
-}
 
 
 @dataclass(frozen=True)
@@ -65,7 +59,7 @@ def readiness(backend: Backend, runtime: Runtime) -> Readiness:
 
 def _mechanisms(backend: Backend, ready: list[Runtime]) -> dict[str, str]:
     probe = runtimes.find("python")
-    if backend.name == "bubblewrap":  # There it builds at once, and downloads nothing.
+    if backend.builds_offline:
         backend.build(probe, lambda _: None)
     elif probe not in ready:
         if not (usual := [runtime for runtime in ready if not runtime.limits]):
@@ -94,10 +88,10 @@ def examine(name: str) -> Report:
             backend, [runtime for runtime in states if states[runtime].state == "ready"]
         )
         report.runtimes = {runtime.name: readiness(backend, runtime) for runtime in states}
+        if watched := [limit for limit in ("memory", "cpus") if report.limits.get(limit) == "supervisor"]:
+            report.caveat = _NO_CGROUP.format(limits=" or ".join(watched), fix=backend.cgroup_advice)
     except ToolkitError as fault:
         report.fault = str(fault)
-    if watched := [limit for limit in ("memory", "cpus") if report.limits.get(limit) == "supervisor"]:
-        report.caveat = _WEAK.format(limits=" or ".join(watched), fix=_FIXES[name])
     return report
 
 

@@ -12,23 +12,27 @@ from pathlib import Path
 from toolkit import runtimes
 from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Pipe, Progress, Running, Workspace
-from toolkit.backends.bubblewrap import cache as bubblewrap_cache
-from toolkit.backends.bubblewrap import cgroups, host_view
-from toolkit.backends.bubblewrap import command as bubblewrap_command
+from toolkit.backends.bubblewrap import cache, cgroups, host_view
+from toolkit.backends.bubblewrap.command import find_bwrap, pick_uid
 from toolkit.backends.bubblewrap.pipe import KEEPER, launch
 from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 
 # A cgroup is made just before its keeper starts, so for a moment a sound one has none.
-_STARTING = 60
+_ABANDONED_AFTER = 60
 
 
 class Bubblewrap(Backend):
     name = "bubblewrap"
+    cgroup_advice = (
+        "For the kernel's limits, use the docker backend, or log in to a systemd session on "
+        "cgroup v2 (`loginctl enable-linger $USER`). For cpus, systemd must be 252 or newer."
+    )
+    builds_offline = True
 
     def __init__(self) -> None:
-        self._bwrap = bubblewrap_command.find_bwrap()
+        self._bwrap = find_bwrap()
 
     def describe(self) -> str:
         version = subprocess.run([self._bwrap, "--version"], capture_output=True, text=True).stdout.strip()
@@ -36,26 +40,26 @@ class Bubblewrap(Backend):
 
     def is_built(self, runtime: Runtime) -> bool:
         host_view.python_packages(runtime)
-        return bubblewrap_cache.entry(runtime).exists()
+        return cache.is_whole(cache.supervisor_entry()) and cache.is_whole(cache.entry(runtime))
 
     def build(
         self, runtime: Runtime, progress: Progress = base.to_stderr, workspace: Workspace = BARE
     ) -> None:
-        bubblewrap_cache.build(runtime, progress)
+        cache.build(runtime, progress)
         if workspace.packages:
-            from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+            from toolkit.backends.bubblewrap import layers
 
-            bubblewrap_layers.build(runtime, workspace.packages, progress)
+            layers.build(runtime, workspace.packages, progress)
 
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
-        view = bubblewrap_cache.view(runtime, network=limits.network)
-        view += ["--ro-bind", str(bubblewrap_cache.entry(runtime)), "/toolkit/runtime"]
+        view = cache.view(runtime, network=limits.network)
+        view += ["--ro-bind", str(cache.entry(runtime)), "/toolkit/runtime"]
         if workspace.packages:
-            from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+            from toolkit.backends.bubblewrap import layers
 
-            layer = bubblewrap_layers.entry(runtime, workspace.packages)
+            layer = layers.entry(runtime, workspace.packages)
             view += ["--ro-bind", str(layer), runtime.packages["path"]]
-        uid = bubblewrap_command.pick_uid()
+        uid = pick_uid()
         if not workspace.mounts:
             return launch(runtime, limits, uid, view)
         from toolkit.backends.mounts import Staged
@@ -76,18 +80,15 @@ class Bubblewrap(Backend):
 
     def leftovers(self) -> list[Leftover]:
         keepers = list(_keepers())
-        wanted = {
-            bubblewrap_cache.supervisor_entry(),
-            *(Path(word) for _, words in keepers for word in words),
-        }
-        from toolkit.backends.bubblewrap import layers as bubblewrap_layers
+        wanted = {cache.supervisor_entry(), *(Path(word) for _, words in keepers for word in words)}
+        from toolkit.backends.bubblewrap import layers
 
         for runtime in runtimes.everything():
             with suppress(ToolkitError):  # Its interpreter is gone, and so what was built for it is stale.
-                wanted.add(bubblewrap_cache.entry(runtime))
+                wanted.add(cache.entry(runtime))
                 if runtime.packages:
-                    wanted.update(bubblewrap_cache.root().glob(f"{bubblewrap_layers.family(runtime)}*"))
-        stale = sorted(set(bubblewrap_cache.root().glob("[!.]*-*")) - wanted)
+                    wanted.update(cache.root().glob(f"{layers.family(runtime)}*"))
+        stale = sorted(set(cache.root().glob("[!.]*-*")) - wanted)
         live = {cgroups.PREFIX + sandbox.id for sandbox, _ in keepers}
         empty = [folder for folder in cgroups.existing() if folder.name not in live and _is_old(folder)]
         return [Leftover(f"cache {path}", partial(shutil.rmtree, path)) for path in stale] + [
@@ -97,7 +98,7 @@ class Bubblewrap(Backend):
 
 def _is_old(folder: Path) -> bool:
     try:
-        return folder.stat().st_mtime < time.time() - _STARTING
+        return folder.stat().st_mtime < time.time() - _ABANDONED_AFTER
     except OSError:
         return False
 

@@ -1,21 +1,24 @@
 """The bubblewrap backend's stand-in for images: built copies of the supervisor and of each runtime.
 
-An entry's name is a hash of what went into it, and it appears by a rename, whole or not at all.
+An entry's name is a hash of what went into it, and it appears by a rename, whole or not at all. It lists its
+files' sizes, so that one that a crash, a full disk or a cache cleaner has damaged is built again.
 """
 
 import atexit
+import json
 import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 from toolkit import settings
 from toolkit.backends.base import Progress
-from toolkit.backends.bubblewrap import command as bubblewrap_command
 from toolkit.backends.bubblewrap import host_view
+from toolkit.backends.bubblewrap.command import bwrap_command, explain, pick_uid, tools
 from toolkit.backends.locks import building
 from toolkit.errors import ToolkitError
 from toolkit.runtimes import SUPERVISOR, Runtime
@@ -23,6 +26,7 @@ from toolkit.runtimes.digests import digest, source_files
 from toolkit.units import GIB
 
 _BUILD_TIMEOUT = 1800
+_SIZES = ".toolkit-sizes.json"
 
 
 @cache
@@ -47,23 +51,24 @@ def root() -> Path:
 
 def commands(runtime: Runtime, also: Mapping[str, str] | None = None) -> dict[str, Path]:
     """`also` is for a build: the commands that its script needs, beside a shell."""
-    wanted = {**runtime.host.get("programs", {}), **bubblewrap_command.tools()}
+    wanted = {**runtime.host.get("programs", {}), **tools()}
     if also is not None:
         wanted |= {"sh": "dash", **also}
     return host_view.programs(wanted, runtime.name)
 
 
 def supervisor_entry() -> Path:
-    return root() / f"supervisor-{digest(SUPERVISOR, sys.version)}"
+    return root() / f"supervisor-{digest(_SIZES, SUPERVISOR, sys.version)}"
 
 
-def interpreters(runtime: Runtime) -> list[str]:
-    """Text that changes when they do. A core or a compiled file suits only the interpreter that made it."""
-    return [f"{path} {path.stat().st_size} {path.stat().st_mtime}" for path in commands(runtime).values()]
+def entry_digest(runtime: Runtime, source: Path | str) -> str:
+    """Hash `source` with the host's interpreters: a compiled file suits only the one that made it."""
+    stamps = [f"{path} {path.stat().st_size} {path.stat().st_mtime}" for path in commands(runtime).values()]
+    return digest(_SIZES, source, *stamps)
 
 
 def entry(runtime: Runtime) -> Path:
-    return root() / f"{runtime.name}-{digest(runtime.folder, *interpreters(runtime))}"
+    return root() / f"{runtime.name}-{entry_digest(runtime, runtime.folder)}"
 
 
 def view(runtime: Runtime, *, network: bool, also: Mapping[str, str] | None = None) -> list[str]:
@@ -81,30 +86,65 @@ def download_view() -> tuple[dict[str, str], list[str]]:
     return env, [word for inside, path in files.items() for word in ("--ro-bind", path, inside)]
 
 
-def build(runtime: Runtime, progress: Progress) -> None:
-    for target, source in ((supervisor_entry(), SUPERVISOR), (entry(runtime), runtime.folder)):
-        if target.exists():
-            continue
-        with building(root() / f".{source.name}.lock", source.name, progress):
+def file_sizes(folder: Path) -> dict[str, int]:
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for path in (f"{parent}/{name}" for name in names):
+            with suppress(OSError):  # An installer may be at work in the folder.
+                sizes[path.removeprefix(f"{folder}/")] = os.lstat(path).st_size
+    return sizes
+
+
+def is_whole(folder: Path) -> bool:
+    """Whether each file of this entry has the size that it was built with. Every start asks this."""
+    try:
+        sizes = json.loads((folder / _SIZES).read_bytes())
+        return all(os.lstat(f"{folder}/{name}").st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
+def ensure(target: Path, what: str, fill: Callable[[Path], None], progress: Progress) -> None:
+    """Unless the entry `target` is whole, make it anew from a folder that `fill` has filled."""
+    if is_whole(target):
+        return
+    with building(root() / f".{target.name}.lock", what, progress):
+        if is_whole(target):
+            return
+        # The name is new each time: a script whose owner was killed may still be writing to the last folder.
+        private = root() / f".{target.name}.staging-{os.urandom(4).hex()}"
+        try:
             if target.exists():
-                continue
-            if source != SUPERVISOR:
-                progress(f"preparing {runtime.name} for bubblewrap; this happens once")
-            staging = root() / f".{source.name}.staging"
-            try:
-                shutil.rmtree(staging, ignore_errors=True)
-                _copy(source, staging, "/toolkit/supervisor" if source == SUPERVISOR else "/toolkit/runtime")
-                if (staging / "build.sh").exists():
-                    _run_script(runtime, staging)
-                publish(staging)
-                staging.rename(target)
-            except OSError as error:
-                raise ToolkitError(f"Cannot build {runtime.name} in {root()}: {error.strerror}.") from None
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                progress(f"the cached copy of {what} is damaged, and will be built again")
+                # A live sandbox may be using the rest of it, so its removal is left to `toolkit prune`.
+                target.rename(root() / f"damaged-{os.urandom(4).hex()}")
+            private.mkdir(mode=0o700)
+            (staging := private / "entry").mkdir()
+            fill(staging)
+            publish(staging)
+            (staging / _SIZES).unlink(missing_ok=True)  # A package could have left a link with this name.
+            (staging / _SIZES).write_text(json.dumps(file_sizes(staging)), "ascii")
+            (staging / _SIZES).chmod(0o644)
+            staging.rename(target)
+        except OSError as error:
+            raise ToolkitError(f"Cannot build {what} in {root()}: {error.strerror}.") from None
+        finally:
+            for abandoned in root().glob(f".{target.name}.staging-*"):
+                shutil.rmtree(abandoned, ignore_errors=True)
 
 
-def _copy(source: Path, staging: Path, inside: str) -> None:
+def build(runtime: Runtime, progress: Progress) -> None:
+    def fill(staging: Path) -> None:
+        progress(f"preparing {runtime.name} for bubblewrap; this happens once")
+        _copy(runtime.folder, "/toolkit/runtime", staging)
+        if (staging / "build.sh").exists():
+            _run_script(runtime, staging)
+
+    ensure(supervisor_entry(), "the supervisor", partial(_copy, SUPERVISOR, "/toolkit/supervisor"), progress)
+    ensure(entry(runtime), runtime.name, fill, progress)
+
+
+def _copy(source: Path, inside: str, staging: Path) -> None:
     import py_compile
 
     for name, path in source_files(source):
@@ -132,11 +172,11 @@ def publish(folder: Path, owner: int | None = None) -> None:
 
 
 def _run_script(runtime: Runtime, staging: Path) -> None:
-    uid = bubblewrap_command.pick_uid()
+    uid = pick_uid()
     publish(staging, uid)
     network = runtime.build_network
     env, mounts = download_view() if network else ({}, [])
-    command = bubblewrap_command.command(
+    command = bwrap_command(
         uid=uid,
         view=[
             *view(runtime, network=network, also=runtime.host.get("build_programs", {})),
@@ -168,5 +208,5 @@ def _run_script(runtime: Runtime, staging: Path) -> None:
             if script.poll() is None:
                 os.killpg(script.pid, 9)
     if script.returncode:
-        said = bubblewrap_command.explain("\n  ".join(output.strip().splitlines()[-15:]))
+        said = explain("\n  ".join(output.strip().splitlines()[-15:]))
         raise ToolkitError(f"Building {runtime.name} for bubblewrap failed:\n  {said}")

@@ -10,6 +10,7 @@ from pathlib import Path
 from toolkit.backends import base
 from toolkit.backends.bubblewrap import host_view, seccomp
 from toolkit.errors import ToolkitError
+from toolkit.text import printable
 
 _NOBODY = 65534
 _UNUSED_UIDS = range(1_900_000_000, 2_000_000_000)  # Above systemd's ranges, below the sign bit.
@@ -37,7 +38,8 @@ _FAULTS = {
 
 
 def explain(stderr: str) -> str:
-    """What bwrap said, and the fix if the fault is a known one."""
+    """Return what a sandbox wrote as printable text, with the fix if it is a known fault of bwrap's."""
+    stderr = printable(stderr)
     for signs, fix in _FAULTS.items():
         if "bwrap:" in stderr and any(sign in stderr for sign in signs):
             return f"{stderr}\n  {fix.format(bwrap=os.path.realpath(find_bwrap()))}"
@@ -100,7 +102,7 @@ def _with_open_parents(view: list[str]) -> list[str]:
     return words
 
 
-def command(
+def bwrap_command(
     *,
     uid: int,
     view: list[str],
@@ -125,10 +127,15 @@ def command(
         words += ["--setenv", name, value]
     for path, size in space.items():
         words += ["--perms", "1777", "--size", str(size), "--tmpfs", path]
-    words += ["--dir", "/etc"]
+    words += ["--dir", "/etc", "--symlink", "/proc/mounts", "/etc/mtab"]
+    words += ["--symlink", "/usr/share/zoneinfo/Etc/UTC", "/etc/localtime"]
+    # The host's own copies of these files would reveal its users and its network.
     for path, content in {
-        "/etc/passwd": f"sandbox:x:{uid}:{uid}::/work:/bin/sh\n",
-        "/etc/group": f"sandbox:x:{uid}:\n",
+        "/etc/passwd": f"sandbox:x:{uid}:{uid}::/work:/bin/sh\n"
+        f"root:x:0:0::/root:/bin/sh\nnobody:x:{_NOBODY}:{_NOBODY}::/nonexistent:/bin/false\n",
+        "/etc/group": f"sandbox:x:{uid}:\nroot:x:0:\nnogroup:x:{_NOBODY}:\n",
+        "/etc/hostname": f"{base.HOSTNAME}\n",
+        "/etc/nsswitch.conf": "hosts: files dns\n",
         "/etc/hosts": f"127.0.0.1 localhost {base.HOSTNAME}\n::1 localhost\n",
     }.items():
         words += ["--perms", "0644", "--file", made.data(content.encode()), path]

@@ -13,8 +13,13 @@ from toolkit.runtimes import Runtime
 
 _NIX_STORE = "/nix/store"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_ETC = ("/etc/ld.so.cache", "/etc/alternatives")
-_ETC_FOR_NETWORK = ("/etc/resolv.conf", "/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted")
+# These are the public tables that come with a distribution. None describes this machine or its users.
+_ETC = (
+    *("/etc/ld.so.cache", "/etc/alternatives", "/etc/os-release"),
+    *("/etc/services", "/etc/protocols", "/etc/rpc", "/etc/mime.types"),
+    *("/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted"),
+)
+_ETC_FOR_NETWORK = ("/etc/resolv.conf",)
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "share", "ssl")
 
 

@@ -17,9 +17,8 @@ from contextlib import suppress
 from toolkit.backends import base
 from toolkit.backends.base import Ending, Pipe
 from toolkit.backends.bubblewrap import cgroups
-from toolkit.backends.bubblewrap import command as bubblewrap_command
 from toolkit.backends.bubblewrap.cgroups import Cgroup
-from toolkit.backends.bubblewrap.command import Command, explain
+from toolkit.backends.bubblewrap.command import Command, bwrap_command, explain
 from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
@@ -123,7 +122,7 @@ class ProcessPipe(Pipe):
         with suppress(ProcessLookupError):  # Not yet waited for, so its pid is not yet anyone else's.
             os.killpg(self._keeper.pid, signal.SIGKILL)
         self._keeper.wait()
-        self._let_go()
+        self.close_descriptors()
         self._cgroup.remove()
         self._note_start()
 
@@ -132,7 +131,7 @@ class ProcessPipe(Pipe):
             self.on_started()
             self.on_started = None
 
-    def _let_go(self) -> None:
+    def close_descriptors(self) -> None:
         self._input = self._output = self._errors = -1
         for file in self._files:
             file.close()
@@ -148,12 +147,12 @@ def launch(
     folder: str = "/work",
     run: Sequence[str] = base.SUPERVISOR_COMMAND,
 ) -> ProcessPipe:
-    """Start a sandbox under these limits. The other arguments are those of `bubblewrap_command.command`."""
+    """Start a sandbox under these limits. The other arguments are those of `bwrap_command`."""
     sandbox_id = os.urandom(6).hex()
     cgroup = cgroups.create(sandbox_id, limits)
     command = Command()
     try:
-        command = bubblewrap_command.command(
+        command = bwrap_command(
             uid=uid,
             view=view + cgroup.mounts,
             space=base.writable_space(limits.disk),
@@ -172,10 +171,10 @@ def launch(
         command.close()
 
 
-def _let_go_after_fork() -> None:
+def _close_after_fork() -> None:
     """A child that kept the pipe would keep the sandbox alive after its owner was killed."""
     for pipe in list(_open):
-        pipe._let_go()
+        pipe.close_descriptors()
 
 
-os.register_at_fork(after_in_child=_let_go_after_fork)
+os.register_at_fork(after_in_child=_close_after_fork)

@@ -1,1 +1,13 @@
 """The portable backend: a container on any engine with Docker's API."""
+
+import os
+
+from toolkit.backends.base import Backend
+from toolkit.backends.docker.address import find_engine
+
+
+def connect(oci_runtime: str | None) -> Backend:
+    address = find_engine()  # This comes first, so that a machine with no engine never loads the SDK.
+    from toolkit.backends.docker.backend import client_for
+
+    return client_for(address, oci_runtime, os.getpid())

@@ -3,39 +3,42 @@
 import os
 import socket
 import sys
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 from typing import Any
 
 import docker
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import APIError, DockerException
 from docker.utils import kwargs_from_env
 
 from toolkit import runtimes
 from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Mount, Pipe, Progress, Running, Workspace
-from toolkit.backends.docker import images as docker_images
+from toolkit.backends.docker import images, owners
 from toolkit.backends.docker.address import FIX
-from toolkit.backends.docker.pipe import ContainerPipe
+from toolkit.backends.docker.pipe import ContainerPipe, remove
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
+from toolkit.text import printable
 
-_LANG, _OWNER = "toolkit.lang", "toolkit.owner"
 _PROBE_TIMEOUT = 5
 _API_TIMEOUT = 120
-# A container is created, attached to and then started, so for a moment a sound one is not yet running.
-_STARTING = 120
 
 
-def _labels(runtime: Runtime) -> dict[str, str]:
-    return {_LANG: runtime.name, _OWNER: f"{os.getpid()}@{socket.gethostname()}"}
+@cache
+def client_for(address: str, oci_runtime: str | None, pid: int) -> "Docker":
+    """Keep one client for each engine and process: after a fork, two processes cannot share connections."""
+    return Docker(address, oci_runtime)
 
 
 class Docker(Backend):
     name = "docker"
+    cgroup_advice = (
+        "If the engine ignores limits, `docker info` says why: a rootless one needs cgroup v2. "
+        "gVisor has a cgroup, but hides it."
+    )
 
     def __init__(self, address: str, oci_runtime: str | None = None) -> None:
         self._address = address
@@ -55,7 +58,9 @@ class Docker(Backend):
         try:
             yield
         except APIError as error:
-            raise ToolkitError(f"The Docker engine could not {to_do}: {error.explanation}") from None
+            raise ToolkitError(
+                printable(f"The Docker engine could not {to_do}: {error.explanation}")
+            ) from None
         except (DockerException, OSError) as error:
             if "Permission denied" in str(error):
                 raise ToolkitError(
@@ -80,30 +85,33 @@ class Docker(Backend):
 
     def is_built(self, runtime: Runtime) -> bool:
         with self._engine("list its images"):
-            return docker_images.exists(self._api, docker_images.tag(runtime))
+            return images.exists(self._api, images.tag(runtime))
 
     def build(
         self, runtime: Runtime, progress: Progress = base.to_stderr, workspace: Workspace = BARE
     ) -> None:
         with self._engine(f"build the {runtime.name} image"):
             if not workspace.image:
-                docker_images.build(self._api, runtime, progress)
-            if workspace.packages and not docker_images.exists(self._api, self._image(runtime, workspace)):
-                from toolkit.backends import layers
-                from toolkit.backends.docker import layers as docker_layers
+                images.build(self._api, runtime, progress)
+            if workspace.packages and not images.exists(self._api, self._image(runtime, workspace)):
+                self._build_layer(runtime, workspace, progress)
 
-                under = self._image(runtime, Workspace(image=workspace.image))
-                # A large layer takes the engine longer than any other call may.
-                with self._connect(layers.LIMITS.timeout) as patient:
-                    docker_layers.build(
-                        patient, runtime, workspace.packages, under, _labels(runtime), progress
-                    )
+    def _build_layer(self, runtime: Runtime, workspace: Workspace, progress: Progress) -> None:
+        from toolkit.backends.docker import layers
+        from toolkit.backends.layers import LIMITS
+
+        under = self._image(runtime, Workspace(image=workspace.image))
+        network = images.build_network(self._api)
+        create = partial(self._create, runtime, LIMITS, Runtime.user, layers.volumes(runtime), network)
+        # A large layer takes the engine longer than any other call may.
+        with self._connect(LIMITS.timeout) as api:
+            layers.build(api, runtime, workspace.packages, under, create, progress)
 
     def _image(self, runtime: Runtime, workspace: Workspace) -> str:
-        image = docker_images.tag(runtime)
+        image = images.tag(runtime)
         if workspace.image:
-            image = docker_images.own_image(self._api, runtime, workspace.image)
-        return docker_images.layer_tag(runtime, image, workspace.packages) if workspace.packages else image
+            image = images.own_image(self._api, runtime, workspace.image)
+        return images.layer_tag(runtime, image, workspace.packages) if workspace.packages else image
 
     def _user(self, runtime: Runtime, workspace: Workspace) -> str:
         """With mounts, the caller, who has the rights to them. Root lends its rights: see mounts.py."""
@@ -153,21 +161,25 @@ class Docker(Backend):
             places |= dict.fromkeys(("/run", "/var/tmp"), "ro,notmpcopyup,size=4096")
         return places
 
-    def _host_config(self, runtime: Runtime, limits: Limits, user: str, binds: list[dict[str, Any]]) -> Any:
+    def _host_config(
+        self, runtime: Runtime, limits: Limits, user: str, mounts: list[Any], network: str
+    ) -> Any:
         # Some engines allow a billion descriptors, and programs that close each one then seem to hang.
         ulimits = {"nofile": 4096, **({"fsize": limits.disk} if runtime.writable_image else {})}
         cores = runtime.max_cores if runtime.max_cores and runtime.max_cores < self._info["NCPU"] else 0
         return self._api.create_host_config(
             auto_remove=True,
-            log_config={"type": "none"},  # Or every message would be copied to the host's disk.
+            # Turn logging off: the engine would otherwise write every message to the host's disk.
+            log_config={"type": "none"},
             init=False,  # The supervisor must be PID 1, whatever the engine's default.
             runtime=self._oci_runtime,
-            network_mode="bridge" if limits.network else "none",
+            network_mode=network,
+            extra_hosts={base.HOSTNAME: "127.0.0.1"},  # With no network, the engine leaves this name out.
             read_only=not runtime.writable_image,
-            mounts=binds,
+            mounts=mounts,
             tmpfs=self._tmpfs(runtime, limits, user),
             ipc_mode="private",
-            cgroupns="private",  # Or, on v2, the supervisor would find the host's cgroup in place of its own.
+            cgroupns="private",  # On v2, the supervisor would otherwise see the host's cgroup as its own.
             cap_drop=["ALL"],
             security_opt=["no-new-privileges"],  # The engine's own seccomp filter applies too.
             mem_limit=limits.memory,
@@ -179,68 +191,90 @@ class Docker(Backend):
             ulimits=[{"name": name, "soft": most, "hard": most} for name, most in ulimits.items()],
         )
 
-    def _remove_stranded(self) -> None:
-        """Under `live-restore` a container outlasts its engine, and never learns that we hung up."""
-        for container in list(self._stranded):
-            with suppress(DockerException, OSError):
-                with suppress(NotFound):
-                    self._api.remove_container(container, force=True, v=True)
-                self._stranded.discard(container)
+    def _create(
+        self,
+        runtime: Runtime,
+        limits: Limits,
+        user: str,
+        mounts: list[Any],
+        network: str,
+        image: str,
+        **run: Any,
+    ) -> str:
+        """Create a sandbox's container. All code that we do not trust runs in one, installers included."""
+        container = self._api.create_container(
+            image,
+            name=f"toolkit-{runtime.name}-{os.urandom(6).hex()}",
+            # Attached and not detached, the SDK sets StdinOnce: when we go, the sandbox's stdin ends.
+            stdin_open=True,
+            stop_signal="SIGKILL",  # PID 1 ignores SIGTERM, and would hold up the engine's shutdown.
+            user=user,
+            hostname=base.HOSTNAME,
+            use_config_proxy=False,  # A proxy's address, often with a password, is the host's business.
+            labels=owners.labels(runtime),
+            host_config=self._host_config(runtime, limits, user, mounts, network),
+            **run,
+        )
+        return str(container["Id"])
+
+    def _containers(self, **filters: str) -> list[Any]:
+        return list(self._api.containers(all=True, filters={"label": owners.OWNER, **filters}))
+
+    def _remove_abandoned(self) -> None:
+        for container in filter(owners.is_abandoned, self._containers(status="created")):
+            remove(self._api, container["Id"])
+        # Under `live-restore` a container outlasts its engine, and never learns that we hung up.
+        self._stranded -= {container for container in list(self._stranded) if remove(self._api, container)}
 
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
-        self._remove_stranded()
         with (
             self._engine(f"start a {runtime.name} sandbox"),
             self._binds(workspace.mounts, user := self._user(runtime, workspace)) as binds,
         ):
-            container = self._api.create_container(
+            self._remove_abandoned()
+            container = self._create(
+                runtime,
+                limits,
+                user,
+                binds,
+                "bridge" if limits.network else "none",
                 self._image(runtime, workspace),
                 entrypoint=list(base.SUPERVISOR_COMMAND),
-                name=f"toolkit-{runtime.name}-{os.urandom(6).hex()}",
-                # Attached and not detached, the SDK sets StdinOnce: when we go, the supervisor's stdin ends.
-                stdin_open=True,
-                stop_signal="SIGKILL",  # PID 1 is deaf to SIGTERM, and would hold up the engine's shutdown.
-                user=user,
-                hostname=base.HOSTNAME,
                 working_dir="/work",
                 environment=base.ENVIRONMENT,
-                use_config_proxy=False,  # A proxy's address, often with a password, is the host's business.
-                labels=_labels(runtime),
-                host_config=self._host_config(runtime, limits, user, binds),
-            )["Id"]
+            )
             try:
                 return ContainerPipe(self._api, container, self._stranded.add)
             except BaseException:
-                with suppress(DockerException, OSError):
-                    self._api.remove_container(container, force=True, v=True)
+                remove(self._api, container)
                 raise
 
     def running(self) -> list[Running]:
         with self._engine("list its containers"):
-            containers = self._api.containers(filters={"label": _OWNER})
+            found = [(c["Id"][:12], c["Labels"], c["Created"]) for c in self._containers()]
         here = f"@{socket.gethostname()}"
         return [
-            Running(c["Id"][:12], c["Labels"][_LANG], c["Labels"][_OWNER].removesuffix(here), c["Created"])
-            for c in containers
+            Running(short_id, labels[owners.LANG], labels[owners.OWNER].removesuffix(here), created)
+            for short_id, labels, created in found
         ]
 
     def leftovers(self) -> list[Leftover]:
-        def remove(how: Any, name: str, **options: bool) -> None:
+        def delete(how: Any, name: str, **options: bool) -> None:
             with self._engine(f"remove {name}"):
                 how(name, **options)
 
         with self._engine("list its containers and images"):
-            containers = self._api.containers(all=True, filters={"label": _OWNER})
-            tags = docker_images.stale(self._api, runtimes.everything())
-        dead = [c for c in containers if c["State"] != "running" and c["Created"] < time.time() - _STARTING]
+            containers = self._containers()
+            tags = images.stale(self._api, runtimes.everything())
+        dead = list(filter(owners.is_abandoned, containers))
         in_use = {c["Image"] for c in containers if c not in dead}
         return [
             Leftover(
-                f"container {c['Id'][:12]}", partial(remove, self._api.remove_container, c["Id"], v=True)
+                f"container {c['Id'][:12]}", partial(delete, self._api.remove_container, c["Id"], v=True)
             )
             for c in dead
         ] + [
-            Leftover(f"image {tag}", partial(remove, self._api.remove_image, tag))
+            Leftover(f"image {tag}", partial(delete, self._api.remove_image, tag))
             for tag in tags
             if tag not in in_use
         ]

@@ -15,6 +15,7 @@ from toolkit.backends.locks import building
 from toolkit.errors import InputError, ToolkitError
 from toolkit.runtimes import IMAGES, SUPERVISOR, Runtime
 from toolkit.runtimes.digests import digest, source_files
+from toolkit.text import printable
 
 _LABEL = "toolkit.image"
 _INSTALLER = """ARG BASE
@@ -82,9 +83,8 @@ def own_image(api: Any, runtime: Runtime, name: str) -> str:
         )
         raise InputError(f"The image {name} is built on {which} the {runtime.name} runtime's image. {fix}")
     if not runtime.writable_image and (volumes := image["Config"].get("Volumes")):
-        raise InputError(
-            f"The image {name} has a VOLUME, {min(volumes)}, that no disk limit holds. Remove that."
-        )
+        volume = printable(min(volumes))
+        raise InputError(f"The image {name} has a VOLUME, {volume}, that no disk limit holds. Remove that.")
     return str(image["Id"])
 
 
@@ -172,9 +172,9 @@ def _build(
             log.append(text)
             if text.lower().startswith("step "):
                 step = text.split()
-                progress(f"  {' '.join(step)[:100]}")
+                progress(printable(f"  {' '.join(step)[:100]}"))
             elif event.get("status", "").startswith("Pulling from"):
-                progress(f"  {event['status']}")
+                progress(printable(f"  {event['status']}"))
             # The API has deprecated `error`, and some engines give nothing else.
             if fault := (event.get("errorDetail") or {}).get("message") or event.get("error"):
                 lines = "".join(log).splitlines()[-15:]
@@ -183,4 +183,4 @@ def _build(
                         f"The base image {step[4].replace('${BASE}', base)} could not be pulled. "
                         "Check the network, or load it with `docker load`, then try again."
                     )
-                raise ToolkitError("\n  ".join([f"Building {name} failed: {fault}", *lines]))
+                raise ToolkitError(printable("\n  ".join([f"Building {name} failed: {fault}", *lines])))

@@ -3,31 +3,33 @@
 They are installed in a container that has the installer's tools, and only the outcome is copied over.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
-from posixpath import dirname
+from posixpath import basename, dirname
 from typing import Any
-
-from docker.errors import DockerException
 
 from toolkit import settings
 from toolkit.backends import base, layers
 from toolkit.backends.base import Progress
-from toolkit.backends.docker import images as docker_images
-from toolkit.backends.downloads import download_settings
+from toolkit.backends.docker import images, owners
+from toolkit.backends.docker.pipe import ContainerPipe, remove
+from toolkit.backends.downloads import CERTIFICATE_FOLDER, download_settings
 from toolkit.backends.locks import building
 from toolkit.runtimes import Runtime
 
 
-@contextmanager
-def _container(api: Any, image: str, **options: Any) -> Iterator[str]:
-    container = api.create_container(image, use_config_proxy=False, **options)["Id"]
-    try:
-        yield container
-    finally:
-        with suppress(DockerException, OSError):
-            api.remove_container(container, force=True, v=True)
+def volumes(runtime: Runtime) -> list[dict[str, Any]]:
+    """Return the installer's mounts. They are volumes because the engine copies to and from nothing else."""
+    options = {"type": "tmpfs", "device": "tmpfs", "o": f"size={layers.LIMITS.disk},uid=1000,mode=755"}
+    capped = {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": options}}
+    return [
+        {"Type": "volume", "Target": runtime.packages["path"], "VolumeOptions": capped},
+        {
+            "Type": "volume",
+            "Target": CERTIFICATE_FOLDER,
+        },  # It is root's, so the installer cannot write there.
+    ]
 
 
 def build(
@@ -35,40 +37,34 @@ def build(
     runtime: Runtime,
     packages: Sequence[str],
     under: str,
-    labels: Mapping[str, str],
+    create_installer: Callable[..., str],
     progress: Progress,
 ) -> None:
-    name = docker_images.layer_tag(runtime, under, packages)
-    if docker_images.exists(api, name):
-        return
-    with building(settings.cache_dir() / "locks" / name.replace(":", "-"), "these packages", progress):
-        if docker_images.exists(api, name):
+    """Make the image `under` plus the packages. `create_installer` creates a sandbox that has `volumes`."""
+    name = images.layer_tag(runtime, under, packages)
+    lock_file = settings.cache_dir() / "locks" / name.replace(":", "-")
+    with building(lock_file, "these packages", progress), ExitStack() as cleanup:
+        if images.exists(api, name):
             return
-        installer = docker_images.build_installer(api, runtime, progress)
+        image = images.build_installer(api, runtime, progress)
         progress(layers.announcement(runtime, packages))
         place = runtime.packages["path"]
         env, certificates = download_settings()
-        options = {
-            "entrypoint": layers.command(runtime, packages),
-            "user": "1000:1000",
-            "working_dir": place,
-            "environment": {**base.ENVIRONMENT, "HOME": "/tmp", **env},
-            "host_config": api.create_host_config(
-                network_mode=docker_images.build_network(api),
-                log_config={"type": "none"},
-                cap_drop=["ALL"],
-                security_opt=["no-new-privileges"],
-                mem_limit=layers.LIMITS.memory,
-                memswap_limit=layers.LIMITS.memory,
-                pids_limit=layers.LIMITS.pids,
-            ),
-        }
-        with _container(api, installer, labels=labels, **options) as source:
-            files = {inside.lstrip("/"): Path(path).read_bytes() for inside, path in certificates.items()}
-            api.put_archive(source, "/", docker_images.archive(files))
-            output = api.attach(source, stream=True)
-            api.start(source)
-            layers.check(output, packages)
-            with _container(api, under, entrypoint=["true"], labels=labels) as target:
-                api.put_archive(target, dirname(place), api.get_archive(source, place)[0])
-                api.commit(target, *name.split(":"))
+        installer = create_installer(
+            image,
+            entrypoint=layers.command(runtime, packages),
+            working_dir=place,
+            environment={**base.ENVIRONMENT, "TMPDIR": "/work", **env},
+        )
+        cleanup.callback(remove, api, installer)
+        files = {basename(inside): Path(path).read_bytes() for inside, path in certificates.items()}
+        api.put_archive(installer, CERTIFICATE_FOLDER, images.archive(files))
+        pipe = ContainerPipe(api, installer, lambda _: None)
+        cleanup.callback(pipe.kill)
+        layers.wait_until_installed(pipe, packages)
+        # This container is never started, so it needs no limits.
+        labels = owners.labels(runtime)
+        target = api.create_container(under, entrypoint=["true"], use_config_proxy=False, labels=labels)
+        cleanup.callback(remove, api, target["Id"])
+        api.put_archive(target["Id"], dirname(place), api.get_archive(installer, place)[0])
+        api.commit(target["Id"], *name.split(":"))

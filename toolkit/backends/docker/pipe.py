@@ -11,11 +11,21 @@ from typing import Any
 from docker.errors import DockerException, NotFound
 
 from toolkit.backends.base import Ending, Pipe
+from toolkit.text import printable
 
 _HEADER = 8
 _STDOUT = 1
 _CLOSE_TIMEOUT = 5
 _open: "weakref.WeakSet[ContainerPipe]" = weakref.WeakSet()
+
+
+def remove(api: Any, container: str) -> bool:
+    """Remove a container, and return whether it is known to be gone."""
+    try:
+        api.remove_container(container, force=True, v=True)
+    except (DockerException, OSError) as error:
+        return isinstance(error, NotFound)
+    return True
 
 
 class ContainerPipe(Pipe):
@@ -97,7 +107,7 @@ class ContainerPipe(Pipe):
             wanted = {"container": self._container, "event": "oom"}
             since, until = f"{max(self._since, now - 2):.3f}", f"{now:.3f}"
             out_of_memory = any(self._api.events(since=since, until=until, filters=wanted, decode=True))
-        return Ending(self._stderr.decode(errors="replace").strip(), out_of_memory)
+        return Ending(printable(self._stderr.decode(errors="replace").strip()), out_of_memory)
 
     def close(self) -> None:
         self._hang_up()
@@ -106,12 +116,11 @@ class ContainerPipe(Pipe):
 
     def kill(self) -> None:
         self._hang_up()
-        if os.getpid() == self._owner:
-            try:
-                self._api.remove_container(self._container, force=True, v=True)
-            except (DockerException, OSError):  # Gone already, or removing itself, or the engine is.
-                if not self._wait_until_removed():
-                    self._on_stranded(self._container)
+        # The engine refuses to remove a container that is already removing itself.
+        if os.getpid() == self._owner and not (
+            remove(self._api, self._container) or self._wait_until_removed()
+        ):
+            self._on_stranded(self._container)
 
     def _wait_until_removed(self) -> bool:
         try:
@@ -129,13 +138,16 @@ class ContainerPipe(Pipe):
                 with suppress(OSError, ValueError):
                     layer.close()
 
+    def close_descriptor(self) -> None:
+        if type(self._socket) is socket.socket and self._socket.fileno() >= 0:
+            os.close(self._socket.detach())
 
-def _let_go_after_fork() -> None:
+
+def _close_after_fork() -> None:
     """A child that kept the socket would keep the sandbox alive after its owner was killed."""
     for pipe in list(_open):
-        if type(pipe._socket) is socket.socket and pipe._socket.fileno() >= 0:
-            os.close(pipe._socket.detach())
+        pipe.close_descriptor()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_let_go_after_fork)
+    os.register_at_fork(after_in_child=_close_after_fork)
