@@ -1,7 +1,5 @@
 """Which processes and threads an evaluation started, so that stopping it spares the earlier ones."""
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 
 from . import procfs
@@ -9,13 +7,12 @@ from . import procfs
 
 class Census:
     def __init__(self) -> None:
-        self.loadavg = procfs.hold("/proc/loadavg")
-        self.last_pid = b""
-        """How /proc/loadavg ended when it was last read. Empty if this kernel does not keep count."""
+        self._loadavg = procfs.hold("/proc/loadavg")
+        self._last_pid = b""
         self._pids: set[int] = set()
         self._earlier: set[int] = set()
         self._earlier_threads: set[int] = set()
-        self._marked: tuple[bytes, int] | None = None
+        self._marked_worker: int | None = None
 
     def pids(self) -> set[int]:
         """Every process but ours, and perhaps some that have ended.
@@ -23,24 +20,16 @@ class Census:
         Listing /proc would double the cost of a small evaluation, so it is listed only when the kernel has
         handed out a pid since the last time.
         """
-        number = procfs.reread(self.loadavg).rpartition(b" ")[2]
-        last_pid = b"" if number in (b"", b"0\n") else b" " + number
-        if last_pid != self.last_pid or not last_pid:
-            self.last_pid = last_pid
-            self._pids = procfs.pids()
-            self._marked = None
+        last_pid = procfs.reread(self._loadavg).rpartition(b" ")[2]
+        if last_pid != self._last_pid or last_pid in (b"", b"0\n"):  # Some kernels keep no count.
+            self._last_pid, self._pids, self._marked_worker = last_pid, procfs.pids(), None
         return self._pids
-
-    def is_alone(self, pid: int) -> bool:
-        if self.pids() != {pid}:
-            self._pids = procfs.pids()  # The others may have ended since.
-        return self._pids == {pid}
 
     def mark(self, worker: int) -> None:
         """Note what exists before an evaluation."""
         self._earlier = self.pids()
-        if self._marked != (self.last_pid, worker):
-            self._marked = (self.last_pid, worker)
+        if self._marked_worker != worker:
+            self._marked_worker = worker
             self._earlier_threads = procfs.threads(worker)
 
     def newcomers(self) -> set[int]:

@@ -24,21 +24,22 @@ class Launcher:
     def __init__(self, streams: list[int], env: dict[str, str]) -> None:
         self.streams = streams
         self._env = {**os.environ, **env}
-        # Opened now: once we are not dumpable, this file belongs to root.
+        # Open it now: once we are not dumpable, this file belongs to root.
         self._oom_score = procfs.hold("/proc/self/oom_score_adj", os.O_RDWR)
         self._own_score = procfs.reread(self._oom_score)
 
     def spawn(self, command: list[str], extra: tuple[int, ...] = ()) -> int:
-        # Copies above every target, so that placing one descriptor cannot overwrite another.
-        sources = [fcntl.fcntl(fd, fcntl.F_DUPFD_CLOEXEC, 32) for fd in (*self.streams, *extra)]
+        # The copies are above every target, so that placing one descriptor cannot overwrite another.
+        given = (*self.streams, *extra)
+        sources = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(given)) for descriptor in given]
         for descriptor in self.streams:
             os.set_blocking(descriptor, True)  # An earlier child may have changed it.
         procfs.write(self._oom_score, b"%d" % OOM_SCORE)
         try:
-            # Apart from us, because `kill(0, ...)` must not reach the processes outside that started us.
+            # The child gets its own group, so that `kill(0, ...)` cannot reach the processes that started us.
             try:
                 return self._spawn(command, sources, setsid=True)
-            except NotImplementedError:  # Conda's Python.
+            except NotImplementedError:  # Conda's Python lacks `setsid` here.
                 return self._spawn(command, sources, setpgroup=0)
         finally:
             procfs.write(self._oom_score, self._own_score)
@@ -82,7 +83,7 @@ class Worker(Child):
     def __init__(self, launcher: Launcher, command: list[str], interrupt_signal: str | None) -> None:
         (self._unread, self.requests), (self.replies, their_replies) = os.pipe(), os.pipe()
         (their_interrupts, self._interrupts), (their_takeover, self._takeover) = os.pipe(), os.pipe()
-        self._status = self._peak_reset = self.statm = -1
+        self._status = self._peak_reset = -1
         theirs = (their_replies, their_interrupts, their_takeover)
         try:
             super().__init__(launcher.spawn(command, (self._unread, *theirs)))
@@ -95,7 +96,7 @@ class Worker(Child):
         for descriptor in (self.requests, self.replies, self._interrupts):
             os.set_blocking(descriptor, False)
         self._signal = getattr(_signal, interrupt_signal) if interrupt_signal else None
-        self.line = bytearray()
+        self._line = bytearray()
         self._awaited = b"0 "
         self._overdue = b""
         self.late_reply = b""
@@ -105,12 +106,11 @@ class Worker(Child):
 
     def start_measuring(self) -> None:
         self._status = procfs.hold(f"/proc/{self.pid}/status")
-        self.statm = procfs.hold(f"/proc/{self.pid}/statm")
         self._peak_reset = procfs.hold(f"/proc/{self.pid}/clear_refs", os.O_WRONLY)
 
     def pass_to(self, standby: int) -> None:
         """From now on this worker is that process, which says so with a reply."""
-        self._close(self._status, self._peak_reset, self.statm)
+        self._close(self._status, self._peak_reset)
         self.pid, self.ending, self.reply, self.final_peak = standby, None, None, 0
         self.start_measuring()
         self.unsent = memoryview(b"")
@@ -125,17 +125,12 @@ class Worker(Child):
     def reset_peak(self) -> None:
         procfs.write(self._peak_reset, b"5")
 
-    def expect(self, request_id: int, max_reply: int) -> None:
-        self.reply = None
-        self._awaited = b"%d " % request_id
-        self._max_reply = max_reply
-
     def stop_waiting(self) -> None:
         """If the awaited reply still comes, it is kept as `late_reply`."""
         self._overdue, self._awaited, self.late_reply = self._awaited, b"\n", b""
 
     def ask(self, request_id: int, request: memoryview, max_reply: int) -> None:
-        self.expect(request_id, max_reply)
+        self.reply, self._awaited, self._max_reply = None, b"%d " % request_id, max_reply
         self.unsent = request
         self.flush()
 
@@ -157,8 +152,8 @@ class Worker(Child):
         return bool(data)
 
     def take(self, data: bytes) -> None:
-        """A reply that is too long becomes empty."""
-        line = self.line
+        """Look for the awaited reply in what the worker wrote. A reply that is too long becomes empty."""
+        line = self._line
         *ends, rest = data.split(b"\n")
         for end in ends:
             line += end
@@ -188,7 +183,7 @@ class Worker(Child):
 
     def close(self) -> None:
         self._close(self.requests, self._unread, self.replies, self._interrupts, self._takeover)
-        self._close(self._status, self._peak_reset, self.statm)
+        self._close(self._status, self._peak_reset)
 
     @staticmethod
     def _close(*descriptors: int) -> None:

@@ -1,4 +1,4 @@
-"""The sandbox's half of a file transfer. `toolkit/files.py` is the other.
+"""The sandbox's half of a file transfer. `toolkit/files/work_folder.py` is the other.
 
 The host asks for one small step at a time and waits for its answer. So neither side holds more than a
 piece of a file, and the host can give up between any two steps.
@@ -11,7 +11,8 @@ import os
 import stat
 
 from . import work
-from .images import Images
+from .artifacts import Artifacts
+from .messages import Facts
 from .quickjson import dumps, loads
 
 TYPE_CHECKING = False
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    Answer = tuple[dict[str, Any], bytes]
+    Answer = tuple[Facts, bytes]
 
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
 _MAX_LISTING = 8 << 20
@@ -50,7 +51,7 @@ class _Upload:
 
     def finish(self) -> os.stat_result:
         found = os.fstat(self._file)
-        os.close(self._file)  # First, or it would look as if code had written a file of that name.
+        os.close(self._file)  # Close before renaming, or the file would look like one that code wrote.
         self._file = -1
         os.rename(self._draft, self._name, src_dir_fd=self._folder, dst_dir_fd=self._folder)
         return found
@@ -67,7 +68,7 @@ class _Upload:
 
 class Files:
     def __init__(self) -> None:
-        self.images = Images()
+        self.artifacts = Artifacts()
         self._upload: _Upload | None = None
         self._steps: dict[str, Callable[[dict[str, Any], memoryview], Answer]] = {
             "list": self._list,
@@ -85,7 +86,7 @@ class Files:
             return self._steps[request["step"]](request, memoryview(payload)[split + 1 :])
         except OSError as error:
             self._end_upload()
-            return {"failed": errno.errorcode.get(error.errno or 0, "EIO")}, b""
+            return Facts(failed=errno.errorcode.get(error.errno or 0, "EIO")), b""
 
     def _list(self, request: dict[str, Any], _: memoryview) -> Answer:
         """The entry for the path itself, and then those inside it."""
@@ -99,7 +100,7 @@ class Files:
                 if count >= request["most"] or len(listing) > _MAX_LISTING:
                     raise OSError(errno.E2BIG, "too many")
                 listing += b"," + dumps(_entry(*entry))
-        return {}, bytes(listing + b"]}")
+        return Facts(), bytes(listing + b"]}")
 
     def _read(self, request: dict[str, Any], _: memoryview) -> Answer:
         descriptor = work.open_file(request["path"])
@@ -107,7 +108,7 @@ class Files:
             found = os.fstat(descriptor)
             if not stat.S_ISREG(found.st_mode):
                 raise OSError(errno.EISDIR if stat.S_ISDIR(found.st_mode) else errno.ENXIO, "not a file")
-            facts = {"size": found.st_size, "inode": found.st_ino, "executable": bool(found.st_mode & 0o100)}
+            facts = Facts(size=found.st_size, inode=found.st_ino, executable=bool(found.st_mode & 0o100))
             return facts, os.pread(descriptor, request["size"], request["offset"])
         finally:
             os.close(descriptor)
@@ -118,19 +119,19 @@ class Files:
             self._upload = _Upload(request["path"], 0o755 if request["executable"] else 0o644)
         self._upload.write(data)
         if request["last"]:
-            self.images.note(request["path"], self._upload.finish())
+            self.artifacts.note(request["path"], self._upload.finish())
             self._end_upload()
-        return {}, b""
+        return Facts(), b""
 
     def _end_upload(self, *_: object) -> Answer:
         if self._upload:
             self._upload.close()
             self._upload = None
-        return {}, b""
+        return Facts(), b""
 
     def _make_folder(self, request: dict[str, Any], _: memoryview) -> Answer:
         with work.Folder(request["path"], create=True):
-            return {}, b""
+            return Facts(), b""
 
     def _make_link(self, request: dict[str, Any], _: memoryview) -> Answer:
         folder, _slash, name = request["path"].rpartition("/")
@@ -140,4 +141,4 @@ class Files:
             except FileExistsError:
                 os.unlink(name, dir_fd=parent)
                 os.symlink(request["to"], name, dir_fd=parent)
-        return {}, b""
+        return Facts(), b""

@@ -1,11 +1,11 @@
 """System-call filters on top of the backend's: an engine takes only a whole replacement for its own."""
 
-from __future__ import annotations
-
-import ctypes
 import errno
 import os
 import struct
+from array import array
+
+from . import libc
 
 # For each machine: its AUDIT_ARCH value, and each call that takes a mode, with the mode's position.
 _MACHINES = {
@@ -37,9 +37,9 @@ def _install(architecture: int, absent: tuple[int, ...], calls: dict[int, int], 
         ops += [(_IF_EQUAL, 0, 4, number), (_LOAD, 0, 0, _ARGUMENTS + 8 * position)]
         ops += [(_IF_ANY_BIT, 0, 1, bits), forbid, allow]
     ops.append(allow)
-    code = ctypes.create_string_buffer(b"".join(struct.pack("=HBBI", *op) for op in ops))
-    header = struct.pack("HP", len(ops), ctypes.addressof(code))
-    return not ctypes.CDLL(None).prctl(_PR_SET_SECCOMP, ctypes.c_ulong(_FILTER), header, 0, 0)
+    code = array("B", b"".join(struct.pack("=HBBI", *op) for op in ops))
+    header = struct.pack("HP", len(ops), code.buffer_info()[0])
+    return not libc.call("prctl", _PR_SET_SECCOMP, _FILTER, header, 0, 0)
 
 
 def forbid_setuid_files() -> None:
@@ -53,6 +53,6 @@ def forbid_setuid_files() -> None:
 
 
 def forbid_user_namespaces() -> None:
-    """If the system can. In one, code has the capabilities to mount space that no disk limit holds."""
+    """Forbid them where seccomp exists: in one, code could mount space that no disk limit holds."""
     if (machine := os.uname().machine) in _MACHINES:
         _install(_MACHINES[machine][0], (_CLONE3,), dict.fromkeys(_CLONE_AND_UNSHARE[machine], 0), _NEW_USER)

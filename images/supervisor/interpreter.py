@@ -1,116 +1,93 @@
 """The session's worker: started when it is needed, rolled back or replaced when it dies."""
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 
-from . import procfs, shortcut
+from . import procfs
+from .channel import Request
 from .children import Worker
-from .evaluation import Evaluation
-from .quickjson import loads
-from .runner import Runner, split_order
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from .standby import Standby
+from .messages import Incident, ToHost
+from .quickjson import loads_object
+from .runner import Runner
 
 
 def _was_refused_memory(reply: bytes | None) -> bool:
-    try:
-        return bool(reply and b'"memory_limit"' in reply and loads(reply).get("status") == "memory_limit")
-    except (ValueError, AttributeError, StopIteration, RecursionError):
-        return False
+    return bool(reply and b'"memory_limit"' in reply and loads_object(reply).get("status") == "memory_limit")
 
 
 class Interpreter:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._worker: Worker | None = None
-        self._standby: Standby | None = None
-        if runner.config["rollback"]:
-            from .standby import Standby
-
-            memory = runner.config["memory"]
-            self._standby = runner.loop.standby = Standby(runner.loop, runner.meter, runner.watch, memory)
+        self._standby = runner.standby
 
     @property
     def pid(self) -> int:
         return self._worker.pid if self._worker else 0
 
     def start(self) -> Worker:
-        worker = self._runner.launch(self._runner.config["worker"])
+        worker = self._runner.launch(self._runner.config.worker)
         self._runner.await_ready(worker)
         worker.start_measuring()
         self._worker = worker
-        if self._standby:
-            self._standby.renew(worker)
+        self._renew_standby()
         return worker
 
     def _restart(self) -> Worker:
         runner = self._runner
-        runner.channel.send(b"w")
-        if sum(len(procfs.threads(pid)) for pid in runner.census.pids()) > runner.config["pids"] // 2:
+        runner.channel.send(ToHost.RESTARTING)
+        if sum(len(procfs.threads(pid)) for pid in runner.census.pids()) > runner.config.pids // 2:
             # What the old interpreter left running could keep a new one from starting.
             procfs.kill(-1, _signal.SIGKILL)
             runner.loop.pause(0.05)
         return self.start()
 
-    def take_shortcut(self) -> bool:
-        """Serve plain orders until one is not, and finish that; or until the loop has work, and say no."""
-        if self._worker and not self._standby and (begun := shortcut.serve(self._runner, self._worker)):
-            order = split_order(begun.payload)[0]
-            evaluation = self._runner.begin(order)
-            evaluation.backdate(begun.started, begun.cpu)
-            self._worker.expect(order["id"], order["max_reply"])
-            self._worker.take(begun.reply)
-            self._finish(evaluation, self._worker, {})
-            return True
-        return False
-
     def evaluate(self, payload: bytes) -> None:
-        order, request = split_order(payload)
-        earlier = self.since_last_order()
+        runner, request = self._runner, Request(payload)
+        earlier = self.since_last_request()
         worker = self._worker or self._restart()
-        self._runner.census.mark(worker.pid)
-        evaluation = self._runner.begin(order)
-        worker.reset_peak()
-        worker.ask(order["id"], request, order["max_reply"])
-        self._finish(evaluation, worker, earlier)
-
-    def _finish(self, evaluation: Evaluation, worker: Worker, earlier: dict[str, Any]) -> None:
-        runner, standby = self._runner, self._standby
-        evaluation.see_through(worker)
-        facts, reply = evaluation.facts, worker.reply
-        runner.conclude(facts, worker)
+        evaluation = runner.begin(request, worker.pid)
+        facts, reply = evaluation.facts, None
+        if facts.stopped:
+            runner.conclude(facts, None)
+        else:
+            worker.reset_peak()
+            worker.ask(request.id, request.body, request.limits.max_reply)
+            evaluation.run_to_end(worker)
+            reply = worker.reply
+            runner.conclude(facts, worker)
         # An interpreter that outlives the limit is left full of the evaluation's garbage.
-        alive = standby and standby.exists and "stopped" not in facts and "ending" not in facts
-        if alive and (facts.get("memory_kills") or _was_refused_memory(reply)):
+        can_discard = self._standby and self._standby.exists and not facts.stopped and facts.ending is None
+        if can_discard and (facts.memory_kills or _was_refused_memory(reply)):
             runner.loop.end(worker)
-            facts["discarded"] = True
-        if "ending" in facts or "discarded" in facts:
-            facts.update(self._succeed(worker))
-        runner.answer(facts, earlier)
-        if standby and self._worker:
-            standby.renew(worker)
+            facts.discarded = True
+        if facts.ending is not None or facts.discarded:
+            self._replace(worker, facts)
+        if earlier:
+            facts.earlier = earlier
+        runner.answer(facts)
+        self._renew_standby()
 
-    def since_last_order(self) -> dict[str, Any]:
-        """What happened while no evaluation ran."""
-        return {**self._runner.collisions(), **self.unasked_ending()}
+    def since_last_request(self) -> Incident | None:
+        """Return what happened while no request ran, if anything did."""
+        incident = Incident()
+        self._runner.note_limits_hit(incident)
+        self.note_idle_ending(incident)
+        return incident if vars(incident) else None
 
-    def unasked_ending(self) -> dict[str, Any]:
-        """How the worker ended while it had no request, if it did, and what took its place."""
-        if not (worker := self._worker) or worker.ending is None:
-            return {}
-        facts = {**self._runner.ending(worker), **self._succeed(worker)}
+    def note_idle_ending(self, incident: Incident) -> None:
+        """If the worker ended while it had no request, note how, and what took its place."""
+        if (worker := self._worker) and worker.ending is not None:
+            self._runner.note_ending(incident, worker)
+            self._replace(worker, incident)
+            self._renew_standby()
+
+    def _renew_standby(self) -> None:
         if self._standby and self._worker:
-            self._standby.renew(worker)
-        return facts
+            self._standby.renew(self._worker)
 
-    def _succeed(self, worker: Worker) -> dict[str, Any]:
-        facts = self._standby.promote(worker) if self._standby else {}
-        if "rolled_back" not in facts:
+    def _replace(self, worker: Worker, incident: Incident) -> None:
+        if self._standby:
+            self._standby.promote(worker, incident)
+        if not incident.rolled_back:
             self._runner.dismiss(worker)
             self._worker = None
-        return facts

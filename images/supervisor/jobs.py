@@ -1,6 +1,4 @@
-"""Many programs in one sandbox, one at a time, each forked from a template or started ahead of its order."""
-
-from __future__ import annotations
+"""Many programs in one sandbox, one at a time, each forked from a template or started in advance."""
 
 import _signal  # type: ignore[import-not-found]
 import os
@@ -9,14 +7,11 @@ from . import procfs
 from .census import Census
 from .children import Child, Worker
 from .interpreter import Interpreter
+from .messages import Facts, Incident
 from .programs import Programs
 from .quickjson import dumps, loads
 from .runner import Runner
 from .wipe import Wiper
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
 
 class _Forked(Child):
@@ -26,7 +21,7 @@ class _Forked(Child):
         super().__init__(template.pid)
         self._template = template
         self._census = census
-        self.refusal: str | None = None
+        self.refusal = ""
 
     def has_ended(self) -> bool:
         template = self._template
@@ -34,7 +29,7 @@ class _Forked(Child):
             answer, template.reply = loads(template.reply), None
             status, peak = answer.get("data") or (0, 0)
             self.ending, self.final_peak = os.waitstatus_to_exitcode(status), peak * 1024
-            self.refusal = answer.get("reason")
+            self.refusal = str(answer.get("reason") or "")
         elif template.ending is not None and self.ending is None:
             self._census.kill_newcomers(self.pid)  # Nobody is left to say how it ends.
             self.ending = -_signal.SIGKILL
@@ -53,8 +48,8 @@ class _Forked(Child):
 class Jobs(Programs):
     def __init__(self, runner: Runner, interpreter: Interpreter) -> None:
         super().__init__(runner, interpreter)
-        self._forks = bool(runner.config["template"])
-        self._command = runner.config["template"] or runner.config["prestart"]
+        self._forks = bool(runner.config.template)
+        self._command = runner.config.template or runner.config.prestart
         self._starter = runner.launch(self._command) if self._command else None
         if self._starter:
             runner.await_ready(self._starter)
@@ -66,10 +61,12 @@ class Jobs(Programs):
             self._runner.await_ready(self._starter)  # Its start is not the job's time.
         super().run(payload)
 
-    def _start(self, path: str, order_id: int) -> Child:
+    def _start(self, path: str, request_id: int) -> Child:
         if not (starter := self._starter):
-            return super()._start(path, order_id)
-        starter.ask(order_id, memoryview(dumps({"id": order_id, "op": "run", "file": path}) + b"\n"), 4096)
+            return super()._start(path, request_id)
+        starter.ask(
+            request_id, memoryview(dumps({"id": request_id, "op": "run", "file": path}) + b"\n"), 4096
+        )
         if self._forks:
             return _Forked(starter, self._runner.census)
         program = Child(starter.pid)
@@ -77,34 +74,33 @@ class Jobs(Programs):
         self._runner.loop.adopt(program)
         return program
 
-    def _after(self, program: Child, facts: dict[str, Any]) -> None:
+    def _after(self, program: Child | None, facts: Facts) -> None:
         self._wiper.kill_others()
         if isinstance(program, _Forked):
-            if program.refusal:
-                facts["refused"] = program.refusal
-        elif self._starter:
+            facts.refused = program.refusal
+        elif self._starter and not self._forks:
             self._runner.dismiss(self._starter)
             self._starter = None
 
-    def _answer(self, facts: dict[str, Any], earlier: dict[str, Any]) -> None:
-        if "images" in facts:  # The host fetches them first, and then asks for the wipe.
-            super()._answer(facts, earlier)
+    def _answer(self, facts: Facts) -> None:
+        if facts.artifacts:  # The host fetches them first, and then asks for the wipe.
+            super()._answer(facts)
         else:
             self._wipe(facts)
 
     def wipe(self, _: bytes) -> None:
-        self._wipe({})
+        self._wipe(Facts())
 
-    def _wipe(self, facts: dict[str, Any]) -> None:
+    def _wipe(self, facts: Facts) -> None:
         """Get ready for the next job, or tell the host that this sandbox cannot be."""
         runner = self._runner
         runner.input.clear(always=True)
-        clean = self._wiper.wipe() and not (
-            self._forks and self._starter and self._starter.ending is not None
-        )
+        clean = self._wiper.wipe()
+        if self._forks and self._starter and self._starter.ending is not None:
+            clean = False
         runner.loop.drain_output()
-        clean = clean and not any(output.holds_something for output in runner.outputs)
-        runner.collisions()
-        runner.answer({**facts, "clean": clean})
-        if clean and self._command and not self._starter:
+        facts.clean = clean and not any(output.holds_something for output in runner.outputs)
+        runner.note_limits_hit(Incident())  # The next job must not be blamed for these.
+        runner.answer(facts)
+        if facts.clean and self._command and not self._starter:
             self._starter = runner.launch(self._command)

@@ -4,8 +4,6 @@ Whatever it is waiting for, `turn` also moves output, feeds the worker, reaps th
 so the rest of the supervisor can be written as straight-line code.
 """
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 import os
 import select
@@ -13,12 +11,8 @@ from time import monotonic
 
 from .channel import CHUNK, FROM_HOST, TO_HOST, Channel
 from .children import Child, Worker
+from .messages import ToSupervisor
 from .streams import Output
-from .watch import Watch
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from .standby import Standby
 
 FOREVER = float("inf")
 _MAX_BACKLOG = 1 << 20
@@ -26,11 +20,20 @@ _MAX_BACKLOG = 1 << 20
 _REST = 0.001
 
 
+class Timer:
+    """Work that the loop does whenever `due` has passed, whatever it is waiting for."""
+
+    due = FOREVER
+
+    def check(self, now: float) -> None:
+        raise NotImplementedError
+
+
 class Loop:
-    def __init__(self, channel: Channel, outputs: list[Output], watch: Watch) -> None:
+    def __init__(self, channel: Channel, outputs: list[Output], timer: Timer) -> None:
         self._channel = channel
         self._outputs = {output.reader: output for output in outputs}
-        self._watch = watch
+        self.timers = [timer]
         self._signals, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         _signal.signal(_signal.SIGCHLD, lambda *_: None)
         _signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
@@ -39,15 +42,12 @@ class Loop:
             self._poll.register(descriptor, select.POLLIN)
         for descriptor in self._outputs:
             self._output_poll.register(descriptor, select.POLLIN)
-        self.others = (self._signals, *self._outputs)
-        """What it waits on besides the host and the worker."""
         self._reading_output = True
         self._rest_until = 0.0
         self._children: dict[int, Child] = {}
         self._worker: Worker | None = None
         self._replies = -1
         self.frames: list[tuple[bytes, bytes]] = []
-        self.standby: Standby | None = None
         self.interrupted = 0
         """The id of the last request that the host asked to stop."""
 
@@ -74,15 +74,17 @@ class Loop:
         if worker and worker.unsent:
             blocked.append(worker.requests)
         now = monotonic()
-        if now >= self._watch.due:
-            self._watch.check(now)
-        if self.standby:
-            if now >= self.standby.due:
-                self.standby.check(now)
-            until = min(until, self.standby.due)
-        resting = now < self._rest_until
-        self._read_output(not resting and len(channel.unsent) < _MAX_BACKLOG)
-        until = min(until, self._watch.due, self._rest_until if resting else FOREVER)
+        for timer in self.timers:
+            if now >= timer.due:
+                timer.check(now)
+            if timer.due < until:
+                until = timer.due
+        if resting := now < self._rest_until:
+            until = min(until, self._rest_until)
+        if (wanted := not resting and len(channel.unsent) < _MAX_BACKLOG) != self._reading_output:
+            self._reading_output = wanted
+            for descriptor in self._outputs:
+                poll.modify(descriptor, select.POLLIN if wanted else 0)
         for descriptor in blocked:
             poll.register(descriptor, select.POLLOUT)
         events = poll.poll(None if until == FOREVER else min(max(until - now, 0), 3600) * 1000)
@@ -105,7 +107,7 @@ class Loop:
 
     def accept(self, frames: list[tuple[bytes, bytes]]) -> None:
         for frame in frames:
-            if frame[0] == b"X":
+            if frame[0] == ToSupervisor.INTERRUPT:
                 self.interrupted = int(frame[1])
             else:
                 self.frames.append(frame)
@@ -114,6 +116,13 @@ class Loop:
         until = monotonic() + seconds
         while monotonic() < until:
             self.turn(until)
+
+    def await_reply(self, worker: Worker, seconds: float) -> bytes | None:
+        """Return the worker's reply, or None if it ends or the time runs out first."""
+        until = monotonic() + seconds
+        while worker.reply is None and worker.ending is None and monotonic() < until:
+            self.turn(until)
+        return worker.reply
 
     def end(self, child: Child) -> None:
         child.kill()
@@ -137,9 +146,3 @@ class Loop:
             if child := self._children.pop(pid, None):
                 child.ending = os.waitstatus_to_exitcode(status)
                 child.final_peak = usage.ru_maxrss * 1024
-
-    def _read_output(self, wanted: bool) -> None:
-        if wanted != self._reading_output:
-            self._reading_output = wanted
-            for descriptor in self._outputs:
-                self._poll.modify(descriptor, select.POLLIN if wanted else 0)

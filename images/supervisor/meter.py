@@ -1,16 +1,15 @@
-"""The sandbox's CPU time and its collisions with limits, from its cgroup where it has one.
+"""The sandbox's CPU time and the limits that it has hit, from its cgroup where it has one.
 
 Nobody tells the supervisor which limits the kernel holds: it reads them here. An engine that silently
 ignores a limit is thereby found out, and `watch.py` takes that limit over.
 """
-
-from __future__ import annotations
 
 import os
 import time
 
 from . import procfs
 from .census import Census
+from .procfs import number_after, reread
 
 _ROOT = "/sys/fs/cgroup"
 WRITABLE = ("/work", "/tmp", "/dev/shm")
@@ -56,40 +55,40 @@ class Meter:
             "pids": cgroup if _at_most(pids_max, pids) else "rlimit",
         }
         self._limit = memory
+        self._event_texts, self._events = (b"", b""), (0, 0)
         self.kernel_holds_memory = self.mechanisms["memory"] == cgroup
         # A cgroup that is not ours alone would count other people's work.
         self._own_cgroup = self.kernel_holds_memory and self._cpu >= 0
 
     def cpu_seconds(self) -> float:
-        """Of everything in the sandbox but the supervisor, since it started."""
+        """Return the CPU time of everything in the sandbox but the supervisor, since it started."""
         if self._own_cgroup:
             own = time.process_time()
-            text = procfs.reread(self._cpu)
-            return (procfs.number_after(b"usage_usec", text) / 1e6 if self._v2 else int(text) / 1e9) - own
+            text = reread(self._cpu)
+            return (number_after(b"usage_usec", text) / 1e6 if self._v2 else int(text) / 1e9) - own
         reaped = os.times()
         return reaped[2] + reaped[3] + sum(map(procfs.cpu_seconds, self._census.pids()))
 
     def used_bytes(self) -> int:
-        """Quick, and too high if anything."""
+        """Return a quick estimate of the memory in use, which is never too low."""
         if self.kernel_holds_memory:
-            return int(procfs.reread(self._memory) or 0)
+            return int(reread(self._memory) or 0)
         return file_bytes() + sum(map(procfs.resident_bytes, self._census.pids()))
 
     def has_free(self, size: int) -> bool:
         used = self.used_bytes()
         if used + size <= self._limit:
             return True
-        if self.kernel_holds_memory:  # It gives up cached files when it must.
+        if self.kernel_holds_memory:  # The kernel gives up cached files when it must.
             stat = procfs.read(f"{_ROOT}/memory.stat" if self._v2 else f"{_ROOT}/memory/memory.stat")
-            used -= procfs.number_after(b"\ninactive_file ", stat) + procfs.number_after(
-                b"\nactive_file ", stat
-            )
+            used -= sum(number_after(name, stat) for name in (b"\ninactive_file ", b"\nactive_file "))
         else:
             used = file_bytes() + sum(map(procfs.owned_bytes, self._census.pids()))
         return used + size <= self._limit
 
-    def oom_kills(self) -> int:
-        return procfs.number_after(b"oom_kill ", procfs.reread(self._oom)) if self._own_cgroup else 0
-
-    def refused_forks(self) -> int:
-        return procfs.number_after(b"max ", procfs.reread(self._pids)) if self._own_cgroup else 0
+    def limits_hit(self) -> tuple[int, int]:
+        """Return how many processes the kernel has killed for memory, and how many forks it has refused."""
+        if self._own_cgroup and (texts := (reread(self._oom), reread(self._pids))) != self._event_texts:
+            self._event_texts = texts
+            self._events = (number_after(b"oom_kill ", texts[0]), number_after(b"max ", texts[1]))
+        return self._events

@@ -1,12 +1,10 @@
 """What /proc says about the sandbox's processes. Any of them may end between two reads."""
 
-from __future__ import annotations
-
 import os
 import time
 
 _TICK = os.sysconf("SC_CLK_TCK")
-PAGE = os.sysconf("SC_PAGE_SIZE")
+_PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 def read(path: str) -> bytes:
@@ -83,7 +81,7 @@ def is_asleep(pid: int) -> bool:
 
 
 def cpu_seconds(pid: int) -> float:
-    """Of the process, and of the children that it has waited for."""
+    """Return the CPU time of the process, and of the children that it has waited for."""
     fields = stat(pid)
     if not fields:
         return 0.0
@@ -96,11 +94,11 @@ def cpu_seconds(pid: int) -> float:
 
 def resident_bytes(pid: int) -> int:
     fields = read(f"/proc/{pid}/statm").split()
-    return int(fields[1]) * PAGE if fields else 0
+    return int(fields[1]) * _PAGE if fields else 0
 
 
 def owned_bytes(pid: int) -> int:
-    """Its share of the memory that no file backs. Exact across forks, and slow for a large process."""
+    """Return its share of the memory that no file backs. This is exact across forks, but slow."""
     rollup = read(f"/proc/{pid}/smaps_rollup")
     if b"Pss_Anon:" not in rollup:
         return resident_bytes(pid)
@@ -108,7 +106,7 @@ def owned_bytes(pid: int) -> int:
 
 
 def private_bytes(pid: int) -> int:
-    """What its end would free."""
+    """Return the memory that ending the process would free."""
     rollup = read(f"/proc/{pid}/smaps_rollup")
     return number_after(b"Private_Dirty:", rollup) * 1024 if rollup else resident_bytes(pid)
 

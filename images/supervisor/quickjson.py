@@ -17,12 +17,26 @@ class _Options:
 
 
 _options: Any = _Options
+_escape = _json.encode_basestring_ascii
 _scan: Any = _json.make_scanner(_options)
 _encode: Any = _json.make_encoder(None, repr, _json.encode_basestring, None, ":", ",", False, False, False)
+_encode_record: Any = _json.make_encoder(None, vars, _escape, None, ":", ",", False, False, False)
 
 
 def loads(data: bytes) -> Any:
     return _scan(data.decode(), 0)[0]
+
+
+def loads_object(data: bytes | None) -> dict[str, Any]:
+    """Read what a worker sent, which the user's code can forge. Anything but an object counts as empty."""
+    try:
+        return {**loads(data or b"")}
+    except (ValueError, TypeError, StopIteration, RecursionError):
+        return {}
+
+
+def dumps_record(record: object) -> bytes:
+    return "".join(_encode_record(record, 0)).encode()
 
 
 def dumps(value: object) -> bytes:

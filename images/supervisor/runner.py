@@ -1,150 +1,151 @@
-"""What every order has in common: the user's streams, the clock, and the facts that go back to the host."""
+"""What every request has in common: the user's streams, the clock, and the facts that go to the host."""
 
 from __future__ import annotations
 
 import os
-from time import monotonic
 
 from .census import Census
-from .channel import Channel
+from .channel import Channel, Request
 from .children import Child, Launcher, Worker
 from .evaluation import Evaluation
 from .loop import Loop
+from .messages import Config, Facts, Incident, ToHost
 from .meter import Meter, disk_usage
-from .quickjson import dumps, loads
+from .quickjson import dumps_record
 from .streams import Input, Output
 from .watch import Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from .files import Files
+    from .standby import Standby
+
+_EMPTY_TMPFS_SIZE = 40
 
 
 class StartFailure(Exception):
-    def __init__(self, facts: dict[str, Any]) -> None:
+    def __init__(self, facts: Facts) -> None:
         self.facts = facts
 
 
-def split_order(payload: bytes) -> tuple[dict[str, Any], memoryview]:
-    """The order, and the request or source after it."""
-    space, end = payload.index(b" "), payload.index(b"\n")
-    return {**loads(payload[space + 1 : end]), "id": int(payload[:space])}, memoryview(payload)[end + 1 :]
-
-
 class Runner:
-    def __init__(self, channel: Channel, config: dict[str, Any]) -> None:
+    def __init__(self, channel: Channel, config: Config) -> None:
         self.channel = channel
         self.config = config
         self.input = Input()
-        self.outputs = [Output(kind, channel, config["head"], config["tail"]) for kind in (b"o", b"e")]
-        self.launcher = Launcher([self.input.reader, *(o.writer for o in self.outputs)], config["env"])
+        streams = (ToHost.STDOUT, ToHost.STDERR)
+        self.outputs = [Output(kind, channel, config.head, config.tail) for kind in streams]
+        self.launcher = Launcher([self.input.reader, *(o.writer for o in self.outputs)], config.env)
         self.census = Census()
-        self.meter = Meter(self.census, config["memory"], config["cpus"], config["pids"])
-        self.watch = Watch(self.census, self.meter, config["memory"], config["cpus"])
+        self.meter = Meter(self.census, config.memory, config.cpus, config.pids)
+        self.watch = Watch(self.census, self.meter, config.memory, config.cpus)
         self.loop = Loop(channel, self.outputs, self.watch)
-        self.loaded_files: Files | None = None
+        self.standby: Standby | None = None
+        if config.rollback:
+            from . import standby
+
+            self.standby = standby.Standby(self.loop, self.meter, self.watch, config.memory)
+        self._files: Files | None = None
+        self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0
 
     def launch(self, command: list[str]) -> Worker:
         try:
-            worker = Worker(self.launcher, command, self.config["interrupt_signal"])
+            worker = Worker(self.launcher, command, self.config.interrupt_signal)
         except OSError as error:
-            raise StartFailure({"stderr": f"{command[0]}: {error.strerror}"}) from None
+            raise StartFailure(Facts(stderr=f"{command[0]}: {error.strerror}")) from None
         self.loop.adopt(worker)
         self.loop.attach(worker)
         return worker
 
     def await_ready(self, worker: Worker) -> None:
-        deadline = monotonic() + self.config["start_timeout"]
-        while worker.reply is None and worker.ending is None and monotonic() < deadline:
-            self.loop.turn(deadline)
-        if worker.reply is None:
+        if self.loop.await_reply(worker, self.config.start_timeout) is None:
             self.loop.drain_output()
             stdout, stderr = (output.recent[-2000:].decode(errors="replace") for output in self.outputs)
-            facts = {"stopped": "timeout"} if worker.ending is None else self.ending(worker)
-            raise StartFailure({**facts, **self.collisions(), "stderr": stderr or stdout})
+            facts = Facts(stderr=stderr or stdout, stopped="timeout" if worker.ending is None else "")
+            self.note_ending(facts, worker)
+            self.note_limits_hit(facts)
+            raise StartFailure(facts)
 
     def dismiss(self, worker: Worker) -> None:
         self.loop.attach(None)
         worker.close()
 
-    def begin(self, order: dict[str, Any]) -> Evaluation:
-        """The census has been marked."""
+    def begin(self, request: Request, worker_pid: int) -> Evaluation:
+        """Start measuring. The caller must not run a request that the facts already call stopped."""
+        self.census.mark(worker_pid)
         for output in self.outputs:
-            output.begin(order["head"], order["tail"])
-        evaluation = Evaluation(self.loop, self.census, self.meter, order, self.config["stop_timeout"])
+            output.begin(request.limits.head, request.limits.tail)
+        if self.standby:
+            self.standby.begin()
+        evaluation = Evaluation(self.loop, self.census, self.meter, request, self.config.stop_timeout)
         self.watch.expect_work(evaluation.started)
-        if self.loop.standby:
-            self.loop.standby.begin()
         return evaluation
 
-    def conclude(self, facts: dict[str, Any], child: Child | None, own_files: int = 0) -> None:
+    def conclude(self, facts: Facts, child: Child | None, own_files: int = 0) -> None:
         """Send the rest of the output and the reply, and add to the facts."""
         self.loop.drain_output()
         for output in self.outputs:
             output.end()
         self.input.clear()
-        if self.loop.standby:
-            self.loop.standby.rest()
-        facts.update(self.collisions())
-        if any(not disk.f_bavail for disk in disk_usage()):
-            facts["disk_full"] = True
-        if child and child.ending is not None:
-            facts.update(self.ending(child))
-        if (self.loaded_files or _work_holds_more_than(own_files)) and (images := self.files().images.take()):
-            facts["images"] = images
-        if child and child.reply is not None:
-            self.channel.send(b"v", child.reply)
-            if not child.reply:
-                facts["overlong"] = True
+        if self.standby:
+            self.standby.rest()
+        self.note_limits_hit(facts)
+        reply = child.reply if child else None
+        if not reply or b'"error"' in reply or facts.stopped or facts.memory_kills:
+            facts.disk_full = any(not disk.f_bavail for disk in disk_usage())
+        if (self._files or self._may_hold_artifacts(own_files)) and (paths := self.files().artifacts.take()):
+            facts.artifacts = paths
+        if child:
+            self.note_ending(facts, child)
             child.reply = None
+        if reply:
+            self.channel.send(ToHost.REPLY, reply)
+        elif reply is not None:
+            facts.overlong = True
 
-    def answer(self, facts: dict[str, Any], earlier: dict[str, Any] | None = None) -> None:
-        if earlier:
-            facts["earlier"] = earlier
-        self.channel.send(b"d", dumps(facts))
+    def answer(self, facts: Facts, kind: bytes = ToHost.DONE) -> None:
+        self.channel.send(kind, dumps_record(facts))
         self.channel.flush()
 
     def files(self) -> Files:
-        """Loaded late, so that a sandbox whose /work stays empty pays for none of it."""
-        if not self.loaded_files:
+        """Load the code for files late, so that a sandbox whose /work stays empty pays for none of it."""
+        if not self._files:
             from .files import Files
 
-            self.loaded_files = Files()
-        return self.loaded_files
+            self._files = Files()
+        return self._files
 
     def transfer(self, payload: bytes) -> None:
         facts, data = self.files().step(payload)
-        self.channel.send(b"v", data)
+        self.channel.send(ToHost.REPLY, data)
         self.answer(facts)
 
-    def ending(self, child: Child) -> dict[str, Any]:
-        facts: dict[str, Any] = {"ending": child.ending}
+    def note_ending(self, incident: Incident, child: Child) -> None:
+        if child.ending is not None:
+            incident.ending = child.ending
         if child.ending:
             self.loop.drain_output()
-            for sign in ("out_of_memory", "crash"):
-                facts[sign] = any(text.encode() in self.outputs[1].recent for text in self.config[sign])
-        return facts
+            stderr = self.outputs[1].recent
+            incident.out_of_memory = any(text.encode() in stderr for text in self.config.out_of_memory)
+            incident.crash = any(text.encode() in stderr for text in self.config.crash)
 
-    def collisions(self) -> dict[str, Any]:
-        """The limits that were hit since the last call."""
-        facts = {}
-        kills, refused = self.meter.oom_kills() + self.watch.kills, self.meter.refused_forks()
+    def note_limits_hit(self, incident: Incident) -> None:
+        """Note the limits that were hit since the last call."""
+        kills, refused = self.meter.limits_hit()
+        kills += self.watch.kills
+        if kills > self._memory_kills and self.standby and self.standby.was_killed_for_memory():
+            self._memory_kills += 1
         if kills > self._memory_kills:
-            if self.loop.standby and self.loop.standby.took_a_kill():
-                self._memory_kills += 1
-            if kills > self._memory_kills:
-                facts["memory_kills"] = kills - self._memory_kills
+            incident.memory_kills = kills - self._memory_kills
         if refused > self._refused_forks:
-            facts["refused_forks"] = refused - self._refused_forks
+            incident.refused_forks = refused - self._refused_forks
         self._memory_kills, self._refused_forks = kills, refused
-        return facts
 
-
-def _work_holds_more_than(count: int) -> bool:
-    try:
-        return len(os.listdir("/work")) > count
-    except OSError:  # Where the code owns /work, it can take away the right to list it.
-        return False
+    def _may_hold_artifacts(self, own_files: int) -> bool:
+        """Whether /work holds more than our own files. On tmpfs its size can say so faster than a listing."""
+        try:
+            is_empty = self._work_is_tmpfs and os.stat("/work").st_size == _EMPTY_TMPFS_SIZE
+            return not is_empty and len(os.listdir("/work")) > own_files
+        except OSError:  # Where the code owns /work, it can take away the right to list it.
+            return False

@@ -5,49 +5,37 @@ call. And it does not take memory that the code needs: once it holds more than a
 it goes from last in line for the OOM killer to first.
 """
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 from time import monotonic
 
 from . import procfs
 from .children import OOM_SCORE, Child, Worker
-from .loop import FOREVER, Loop
+from .loop import FOREVER, Loop, Timer
+from .messages import Incident
 from .meter import Meter
-from .quickjson import loads
+from .quickjson import loads_object
 from .watch import Watch
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
 _MIB = 1 << 20
-_PATIENCE = 2.0
+_REPLY_TIMEOUT = _EXIT_TIMEOUT = 2.0
 _INTERVAL = 0.01
-_FIRST_ID = 1 << 40  # Clear of the host's.
+_FIRST_ID = 1 << 40  # The host's ids never get this high.
 _DROPPED = "its standby was dropped to make room in memory"
 
 
-def _parse(reply: bytes | None) -> dict[str, Any]:
-    try:
-        return {"answered": True, **loads(reply)} if reply else {}
-    except (ValueError, TypeError, StopIteration):
-        return {}
-
-
-def _pid_in(answer: dict[str, Any], worker: Worker) -> int:
+def _pid_in(answer: dict[str, object], worker: Worker) -> int:
     pid = answer.get("data")
     return pid if type(pid) is int and pid > 1 and pid != worker.pid else 0
 
 
-class Standby:
+class Standby(Timer):
     def __init__(self, loop: Loop, meter: Meter, watch: Watch, memory: int) -> None:
         self._loop = loop
         self._meter = meter
         self._watch = watch
         self._memory = memory
         self._allowance = watch.allowance
-        # More than code can take between two looks.
+        # The margin is more memory than code can take between two checks.
         self._margin = max(96 * _MIB, memory // 4)
         self._process: Child | None = None
         self._dying: list[Child] = []
@@ -55,7 +43,7 @@ class Standby:
         self._id = _FIRST_ID
         self._large = self._expendable = False
         self._why_not = "the interpreter had no standby yet"
-        self.due = FOREVER
+        loop.timers.append(self)
 
     @property
     def exists(self) -> bool:
@@ -67,7 +55,8 @@ class Standby:
         self._worker_pid = worker.pid
         if worker.pid == self._stray_of and worker.late_reply:
             self._stray_of = 0
-            if (pid := _pid_in(_parse(worker.late_reply), worker)) and procfs.kill(pid, _signal.SIGKILL):
+            pid = _pid_in(loads_object(worker.late_reply), worker)
+            if pid and procfs.kill(pid, _signal.SIGKILL):
                 self._dying.append(stale := Child(pid))
                 self._loop.adopt(stale)
         if worker.pid == self._stray_of or worker.ending is not None:
@@ -79,7 +68,7 @@ class Standby:
             return
         self._id += 1
         worker.ask(self._id, memoryview(b'{"id":%d,"op":"standby","max_output":1000}\n' % self._id), 4096)
-        answer = self._answer(worker)
+        answer = loads_object(self._take_reply(worker))
         if pid := _pid_in(answer, worker):
             self._process = Child(pid)
             self._loop.adopt(self._process)
@@ -94,12 +83,9 @@ class Standby:
             worker.stop_waiting()
             self._why_not = "the interpreter did not answer when it was asked for a standby"
 
-    def _answer(self, worker: Worker) -> dict[str, Any]:
-        deadline = monotonic() + _PATIENCE
-        while worker.reply is None and worker.ending is None and monotonic() < deadline:
-            self._loop.turn(deadline)
-        reply, worker.reply = worker.reply, None
-        return _parse(reply)
+    def _take_reply(self, worker: Worker) -> bytes | None:
+        reply, worker.reply = self._loop.await_reply(worker, _REPLY_TIMEOUT), None
+        return reply
 
     def drop(self) -> None:
         self._dying = [process for process in self._dying if process.ending is None]
@@ -116,16 +102,16 @@ class Standby:
         self._large = self._expendable = False
         self.due = FOREVER
 
-    def _bury(self) -> bool:
+    def _await_dying(self) -> bool:
         """Wait until no earlier standby is left."""
-        deadline = monotonic() + _PATIENCE
+        deadline = monotonic() + _EXIT_TIMEOUT
         while (left := [p for p in self._dying if p.ending is None]) and monotonic() < deadline:
             self._loop.turn(deadline)
         return not left
 
     def _has_free(self, size: int) -> bool:
         if self._meter.used_bytes() + size > self._memory:
-            self._bury()
+            self._await_dying()
         return self._meter.has_free(size)
 
     def begin(self) -> None:
@@ -156,11 +142,11 @@ class Standby:
         # worker cannot outrank a standby that is past its allowance.
         procfs.set_oom_score(self._worker_pid, 100)
 
-    def took_a_kill(self) -> bool:
+    def was_killed_for_memory(self) -> bool:
         """Whether the standby was among those just killed for memory. That is no failure of the code."""
         if not (process := self._process):
             return False
-        deadline = monotonic() + _PATIENCE
+        deadline = monotonic() + _EXIT_TIMEOUT
         while process.ending is None and not procfs.is_asleep(process.pid) and monotonic() < deadline:
             self._loop.turn(monotonic() + _INTERVAL)
         if process.ending != -_signal.SIGKILL:
@@ -169,21 +155,21 @@ class Standby:
         self._why_not = _DROPPED
         return True
 
-    def promote(self, worker: Worker) -> dict[str, Any]:
-        """Make the standby the worker, which has ended. Returns the facts."""
-        process = self._process
-        if process is None:
-            return {"no_standby": self._why_not}
-        self._forget()
-        self._why_not = "its standby was killed too"
-        self._loop.reap()
-        if self._bury() and process.ending is None:
-            worker.pass_to(process.pid)
-            self._loop.adopt(worker)
-            self._loop.attach(worker)
-            if answer := self._answer(worker):
-                return {"rolled_back": str(answer.get("reason", ""))[:200]}
-            self._loop.end(worker)
-        else:
-            process.kill()
-        return {"no_standby": self._why_not}
+    def promote(self, worker: Worker, incident: Incident) -> None:
+        """Make the standby the worker, which has ended, and note whether that worked."""
+        if process := self._process:
+            self._forget()
+            self._why_not = "its standby was killed too"
+            self._loop.reap()
+            if self._await_dying() and process.ending is None:
+                worker.pass_to(process.pid)
+                self._loop.adopt(worker)
+                self._loop.attach(worker)
+                if reply := self._take_reply(worker):
+                    incident.rolled_back = True
+                    incident.rollback_caveat = str(loads_object(reply).get("reason", ""))[:200]
+                    return
+                self._loop.end(worker)
+            else:
+                process.kill()
+        incident.no_standby = self._why_not

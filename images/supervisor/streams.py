@@ -4,28 +4,21 @@ They are real descriptors that outlast any worker, so native writes and child pr
 nothing written to them can be taken for protocol. Memory use is bounded whatever is written.
 """
 
-from __future__ import annotations
-
 import os
 
+from . import libc
 from .channel import Channel
+from .messages import ToHost
 
 _RECENT = 1 << 14
-
-
-def _memory_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("stdin")
-    import ctypes  # Conda's Python was built for a C library that lacked it. The host's has it.
-
-    return int(ctypes.CDLL(None).memfd_create(b"stdin", 1))
+_MFD_CLOEXEC = 1
 
 
 class Input:
     """Standard input is a file in memory: the given bytes, then end of file, for any kind of reader."""
 
     def __init__(self) -> None:
-        self._writer = _memory_file()
+        self._writer = libc.call("memfd_create", b"stdin", _MFD_CLOEXEC)  # Conda's `os` lacks it.
         self.reader = os.open(f"/proc/self/fd/{self._writer}", os.O_RDONLY)
         self.size = 0
 
@@ -101,7 +94,7 @@ class Output:
 
     def end(self) -> None:
         if self._skipped:
-            self._channel.send(b"s", b"%b%d" % (self._kind, self._skipped))
+            self._channel.send(ToHost.SKIPPED, b"%b%d" % (self._kind, self._skipped))
             self._skipped = 0
         if self._tail:
             self._channel.send(self._kind, self._tail)

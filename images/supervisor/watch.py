@@ -3,13 +3,12 @@
 This is weaker than the kernel: code overshoots by what it can take between two samples.
 """
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 import time
 
 from . import procfs
 from .census import Census
+from .loop import FOREVER, Timer
 from .meter import Meter, file_bytes
 
 _BUSY_INTERVAL = 0.01
@@ -17,7 +16,7 @@ _IDLE_INTERVAL = 0.05
 _CPU_BURST = 0.1
 
 
-class Watch:
+class Watch(Timer):
     def __init__(self, census: Census, meter: Meter, memory: int, cpus: float) -> None:
         self._census = census
         self._meter = meter
@@ -32,7 +31,7 @@ class Watch:
         self.standby = 0
         """A process to kill first if it holds more than `allowance` of its own, and otherwise last."""
         self.allowance = memory // 16
-        self.due = self._sampled if self._memory or self._cpus else float("inf")
+        self.due = self._sampled if self._memory or self._cpus else FOREVER
 
     def check(self, now: float) -> None:
         cpu = self._meter.cpu_seconds()

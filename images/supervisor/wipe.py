@@ -4,8 +4,6 @@ The invariant: `Wiper.wipe` is true only if the sandbox is as it was before the 
 ordinary programs do, and merely looks for the rest, because the host can always start another sandbox.
 """
 
-from __future__ import annotations
-
 import _signal  # type: ignore[import-not-found]
 import fcntl
 import os
@@ -18,7 +16,7 @@ from .meter import WRITABLE
 _PLACES = (*WRITABLE, "/dev/mqueue")
 _IPC = ("/proc/sysvipc/shm", "/proc/sysvipc/msg", "/proc/sysvipc/sem")
 _MAX_DEPTH = 32
-_PATIENCE = 1.0
+_STEP_TIMEOUT = 1.0
 
 
 def _walk(folder: str, device: int, deadline: float, depth: int = 0) -> list[tuple[str, bool]]:
@@ -59,7 +57,7 @@ class Wiper:
         self._pristine = self._traits()
 
     def _contents(self) -> list[tuple[str, bool]]:
-        deadline = monotonic() + _PATIENCE
+        deadline = monotonic() + _STEP_TIMEOUT
         return [found for place, device in self._places.items() for found in _walk(place, device, deadline)]
 
     def _traits(self) -> list[object]:
@@ -80,7 +78,7 @@ class Wiper:
 
     def kill_others(self) -> bool:
         template = self._template
-        deadline = monotonic() + _PATIENCE
+        deadline = monotonic() + _STEP_TIMEOUT
         self._loop.reap()
         while procfs.pids() - {template}:
             if monotonic() > deadline:

@@ -8,6 +8,7 @@ import pytest
 from toolkit import Limits, Result, Session, ToolkitError
 from toolkit.files.artifacts import attach
 from toolkit.files.transfer import Transfer
+from toolkit.protocol.messages import Facts
 
 LIMITS = Limits(disk="1M")
 FOLDER = ["d", "folder", 0]
@@ -24,7 +25,7 @@ class Liar:
     def run(self, request):
         facts, reply = ({}, self.listing) if request.step["step"] == "list" else next(self.reads)
         self.closed = "sandbox_ended" in facts
-        return SimpleNamespace(facts=facts, reply=reply)
+        return SimpleNamespace(facts=Facts(**facts), reply=reply)
 
     def kill(self):
         self.closed = True

@@ -12,6 +12,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.protocol import frames
 from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.messages import Facts
 from toolkit.protocol.requests import TransferStep
 from toolkit.sandbox.connection import Connection
 from toolkit.units import KIB, format_size
@@ -85,7 +86,7 @@ class WorkFolder:
         self._sandbox: Connection | None = None
         self._limits = limits
 
-    def _step(self, step: str, path: str, data: bytes = b"", **details: Any) -> tuple[dict[str, Any], bytes]:
+    def _step(self, step: str, path: str, data: bytes = b"", **details: Any) -> tuple[Facts, bytes]:
         sandbox = self._find_sandbox()
         if sandbox is not (self._sandbox or sandbox):
             raise ToolkitError("The sandbox ended during the transfer, so its files are lost.")
@@ -96,11 +97,11 @@ class WorkFolder:
         exchange = sandbox.run(request)
         if request.raised:
             raise request.raised[0]
-        facts = exchange.facts or {}
+        facts = exchange.facts or Facts()
         if sandbox.closed:
-            raise ToolkitError(f"The transfer failed: {facts['sandbox_ended']}, so its files are lost.")
-        if "failed" in facts:
-            code = ascii(facts["failed"])[1:-1][:20]
+            raise ToolkitError(f"The transfer failed: {facts.sandbox_ended}, so its files are lost.")
+        if facts.failed:
+            code = ascii(facts.failed)[1:-1][:20]
             fault = _FAULTS.get(code, "{path} cannot be used ({code}).")
             raise InputError(fault.format(path=shown(path), disk=format_size(self._limits.disk), code=code))
         return facts, bytes(exchange.reply)
@@ -137,8 +138,8 @@ class WorkFolder:
     def open(self, path: str, most: int) -> tuple[bool, Iterator[bytes]]:
         """Whether a file is executable, and its pieces. One of more than `most` bytes is refused."""
         first, piece = self._step("read", path, offset=0, size=_PIECE)
-        size: Any = first.get("size")
-        if not _is_size(size):
+        size = first.size
+        if size is None or not _is_size(size):
             self._kill_for_false_answer()
         if size > most:
             raise InputError(f"{shown(path)} has {format_size(size)}, and the most is {format_size(most)}.")
@@ -150,11 +151,11 @@ class WorkFolder:
                 left -= len(piece)
                 is_short = len(piece) != _PIECE
                 facts, piece = self._step("read", path, offset=size - left, size=_PIECE)
-                if is_short or facts.get("inode") != first.get("inode"):
+                if is_short or facts.inode != first.inode:
                     raise InputError(f"{shown(path)} changed while it was being copied. Try again.")
             yield piece[:left]
 
-        return first.get("executable") is True, pieces(piece, size)
+        return first.executable, pieces(piece, size)
 
     def write(self, path: str, source: BinaryIO, *, executable: bool = False) -> File:
         def next_piece() -> bytes:

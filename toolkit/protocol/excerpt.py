@@ -22,7 +22,7 @@ class Excerpt:
 
     @classmethod
     def of(cls, text: str, size: int) -> Self:
-        """For a text that is already whole."""
+        """Return the excerpt of a text that is already whole."""
         excerpt = cls(size)
         excerpt.add(text.encode(errors="backslashreplace"))
         excerpt.close()

@@ -1,16 +1,16 @@
 """Gathers the frames that answer one evaluation. No I/O, and no trust in their content."""
 
 from collections.abc import Callable
-from typing import Any
 
 from toolkit.protocol import frames
 from toolkit.protocol.excerpt import Excerpt
 from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.messages import Facts, ToHost
 
 OnOutput = Callable[[str, str], object]
 """Called with `"stdout"` or `"stderr"`, and a piece of text."""
 
-_STREAMS = {b"o": "stdout", b"e": "stderr"}
+_STREAMS = {ToHost.STDOUT: "stdout", ToHost.STDERR: "stderr"}
 
 
 class Exchange:
@@ -18,28 +18,23 @@ class Exchange:
         self.max_output = max_output
         self.streams: dict[str, Excerpt] = {}
         self.reply = bytearray()
-        self.facts: dict[str, Any] | None = None
+        self.facts: Facts | None = None
         """What the supervisor saw. Set when the evaluation is over."""
-        self.is_plain = False
-        """Whether the facts are its usage alone."""
 
     def accept(self, kind: bytes, payload: bytes) -> tuple[str, str] | None:
         """Take a frame. If it holds output to pass on now, return the stream's name and the text."""
-        if kind == b"q" and len(payload) > frames.USAGE.size and not (self.reply or self.streams):
-            wall, cpu, peak = frames.USAGE.unpack_from(payload)
-            self.facts = {"wall": wall, "cpu": cpu, "peak": peak}
-            self.reply += payload[frames.USAGE.size :]
-            self.is_plain = True
-        elif kind == b"v":
+        if kind == ToHost.REPLY:
             self.reply += payload
             if len(self.reply) > 2 * frames.max_reply(self.max_output):
                 raise ProtocolError("a reply of too great a size")
-        elif kind == b"d":
-            self.facts = frames.loads(payload)
+        elif kind == ToHost.DONE:
+            self.facts = frames.read_facts(payload)
         elif kind in _STREAMS:
             if text := self._stream(kind).add(payload):
                 return _STREAMS[kind], text
-        elif kind == b"s" and payload[:1] in _STREAMS and payload[1:].isdigit() and len(payload) < 20:
+        elif (
+            kind == ToHost.SKIPPED and payload[:1] in _STREAMS and payload[1:].isdigit() and len(payload) < 20
+        ):
             self._stream(payload[:1]).skip(int(payload[1:]))
         else:
             raise ProtocolError("a frame out of turn")

@@ -1,49 +1,38 @@
-"""The frames between the host and a supervisor. Bytes in, events out, and no I/O.
-
-A frame is one byte of kind, four of length (big-endian), and the payload.
-
-To the supervisor                               From the supervisor
-  H  its configuration; first, and once           r  ready: the mechanism behind each limit
-  I  a piece of the next evaluation's stdin       f  the worker failed to start: how
-  E  an order, a newline, a worker request        w  a new worker is starting
-  P  an order, a newline, a program's source      o, e  a piece of stdout, of stderr
-  X  the id of the evaluation to interrupt        s  `o` or `e`, and a count of bytes left out here
-  F  a step of a transfer, a newline, its bytes   v  a piece of the worker's reply, or of a step's bytes
-  W  wipe the sandbox, between two jobs           d  done: the facts of the evaluation or step
-                                                  q  done, and nothing happened but this: `USAGE`, a reply
-
-An order is its id, a space, and its limits in JSON.
+"""The host's encoding and decoding of the frames that `messages.py` defines. Nothing here does I/O.
 
 The invariant: whatever bytes arrive, in whatever pieces, the decoder gives the same frames, holds at most
 one frame's worth, and raises nothing but `ProtocolError`.
 """
 
 import json
-import struct
 from functools import lru_cache
 from json.encoder import encode_basestring_ascii
-from typing import Any
+from typing import Any, get_type_hints
 
+from toolkit.protocol.messages import (
+    HEADER_SIZE,
+    MAX_PAYLOAD,
+    Facts,
+    Incident,
+    RequestLimits,
+    ToHost,
+    ToSupervisor,
+    frame,
+)
 from toolkit.units import MIB
 
-MAX_PAYLOAD = MIB
 MAX_CODE = 8 * MIB
 MAX_STDIN = 64 * MIB
-USAGE = struct.Struct(">ddQ")
-"""Seconds of wall time and of CPU time, and bytes of memory."""
-_FROM_SUPERVISOR = frozenset(b"rfwoesvdq")
-_HEADER = 5
+_STDIN_PIECE = MIB // 4
+_TO_HOST = frozenset(kind[0] for name, kind in vars(ToHost).items() if name.isupper())
+_FACT_TYPES = get_type_hints(Facts)
 
-_encode = json.JSONEncoder(separators=(",", ":")).encode
+_encode = json.JSONEncoder(separators=(",", ":"), default=vars).encode
 _decode = json.JSONDecoder().raw_decode
 
 
 class ProtocolError(Exception):
     """The sandbox sent what no supervisor sends. Nothing more from it can be believed."""
-
-
-def frame(kind: bytes, payload: bytes) -> bytes:
-    return kind + len(payload).to_bytes(4, "big") + payload
 
 
 def dumps(value: object) -> bytes:
@@ -60,8 +49,32 @@ def loads(payload: bytes | bytearray) -> dict[str, Any]:
     return value
 
 
+def read_facts(payload: bytes) -> Facts:
+    """Return the facts in a frame, each of which has been checked against its declared type."""
+    return Facts(**_checked(loads(payload)))
+
+
+def _checked(fields: dict[str, Any], *, nested: bool = False) -> dict[str, Any]:
+    for name, value in fields.items():
+        wanted = _FACT_TYPES.get(name, ())
+        if type(value) is wanted:
+            continue
+        if wanted == Incident | None and type(value) is dict and not nested:
+            fields[name] = Incident(**_checked(value, nested=True))
+        elif not _has_type(value, wanted):
+            raise ProtocolError("a fact of unknown name or of the wrong type")
+    return fields
+
+
+def _has_type(value: object, wanted: Any) -> bool:
+    if wanted == list[str] | None:
+        return value is None or (type(value) is list and all(type(each) is str for each in value))
+    return isinstance(value, wanted)
+
+
 def stdin_frames(data: bytes) -> list[bytes]:
-    return [frame(b"I", data[start : start + MIB // 4]) for start in range(0, len(data), MIB // 4)]
+    starts = range(0, len(data), _STDIN_PIECE)
+    return [frame(ToSupervisor.STDIN, data[start : start + _STDIN_PIECE]) for start in starts]
 
 
 def head_and_tail(max_output: int) -> tuple[int, int]:
@@ -77,8 +90,11 @@ def max_reply(max_output: int) -> int:
 @lru_cache(maxsize=64)
 def terms(timeout: float, cpu_time: float | None, max_output: int) -> bytes:
     head, tail = head_and_tail(max_output)
-    limits = {"timeout": timeout, "cpu_time": cpu_time or 0, "head": head, "tail": tail}
-    return dumps({**limits, "max_reply": max_reply(max_output)})
+    return dumps(
+        RequestLimits(
+            timeout=timeout, cpu_time=cpu_time or 0, head=head, tail=tail, max_reply=max_reply(max_output)
+        )
+    )
 
 
 def request(fields: dict[str, Any], request_id: int, max_output: int) -> bytes:
@@ -97,16 +113,16 @@ class Decoder:
         buffer = self._buffer + data
         frames: list[tuple[bytes, bytes]] = []
         start = 0
-        while len(buffer) - start >= _HEADER:
-            length = int.from_bytes(buffer[start + 1 : start + _HEADER], "big")
-            if buffer[start] not in _FROM_SUPERVISOR or length > MAX_PAYLOAD:
+        while len(buffer) - start >= HEADER_SIZE:
+            length = int.from_bytes(buffer[start + 1 : start + HEADER_SIZE], "big")
+            if buffer[start] not in _TO_HOST or length > MAX_PAYLOAD:
                 if frames:
                     break  # Give out what was sound; the next call comes back to this.
                 raise ProtocolError("a frame of unknown kind or of too great a size")
-            end = start + _HEADER + length
+            end = start + HEADER_SIZE + length
             if end > len(buffer):
                 break
-            frames.append((buffer[start : start + 1], buffer[start + _HEADER : end]))
+            frames.append((buffer[start : start + 1], buffer[start + HEADER_SIZE : end]))
             start = end
         self._buffer = buffer[start:]
         return frames

@@ -8,6 +8,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, parse_limit
 from toolkit.protocol import frames
 from toolkit.protocol.exchange import OnOutput
+from toolkit.protocol.messages import ToSupervisor, frame
 from toolkit.runtimes import Runtime
 from toolkit.units import format_size
 
@@ -74,7 +75,7 @@ class Operation(Request):
 
     def frame(self, number: int) -> bytes:
         message = frames.request({**self.arguments, "op": self.name}, number, self.max_output)
-        return frames.frame(b"E", self.header(number) + message)
+        return frame(ToSupervisor.EVALUATE, self.header(number) + message)
 
 
 class Evaluate(Operation):
@@ -98,7 +99,7 @@ class RunProgram(Request):
         Request.fit(self, runtime, limits)
 
     def frame(self, number: int) -> bytes:
-        return frames.frame(b"P", self.header(number) + self.source)
+        return frame(ToSupervisor.RUN_PROGRAM, self.header(number) + self.source)
 
 
 @dataclass(slots=True)
@@ -109,14 +110,14 @@ class TransferStep(Request):
     data: bytes = b""
 
     def frame(self, number: int) -> bytes:
-        return frames.frame(b"F", b"%b\n%b" % (frames.dumps(self.step), self.data))
+        return frame(ToSupervisor.TRANSFER, b"%b\n%b" % (frames.dumps(self.step), self.data))
 
 
 class Wipe(Request):
     """Clear what the last job left. The answer says whether the sandbox is as clean as a new one."""
 
     def frame(self, number: int) -> bytes:
-        return frames.frame(b"W", b"")
+        return frame(ToSupervisor.WIPE, b"")
 
 
 def _check_size(data: bytes, name: str, limit: int) -> None:

@@ -12,6 +12,7 @@ from toolkit.protocol import frames
 from toolkit.protocol.excerpt import Excerpt
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.messages import Facts, Incident
 from toolkit.result import Error, Result, State, Status, Usage
 from toolkit.units import format_size
 
@@ -26,7 +27,6 @@ _KILLED = {
     "thread": "a thread that the code started kept running, so the interpreter was killed",
 }
 _MAX_FRAME_TEXT = 4096
-_PLAIN = vars(Result(status="ok", lang="", backend=""))
 
 
 @dataclass(slots=True)
@@ -49,19 +49,19 @@ def signal_name(number: int) -> str:
     return f"SIG{_SIGNALS[number - 1]}" if 0 < number <= len(_SIGNALS) else f"SIG{number}"
 
 
-def ran_out_of_memory(facts: dict[str, Any]) -> bool:
-    return bool(facts.get("memory_kills") or facts.get("out_of_memory"))
+def ran_out_of_memory(facts: Incident) -> bool:
+    return bool(facts.memory_kills or facts.out_of_memory)
 
 
-def how_it_ended(facts: dict[str, Any], limits: Limits, subject: str) -> tuple[Status, str]:
-    """For an interpreter or a program that ended without being told to."""
-    ending = facts["ending"]
+def how_it_ended(facts: Incident, limits: Limits, subject: str) -> tuple[Status, str]:
+    """Describe the end of an interpreter or a program that nobody told to stop."""
+    ending = facts.ending or 0
     if ending and ran_out_of_memory(facts):
         verb = "was killed at" if ending == -_SIGKILL else "ran out of heap under"
         return "memory_limit", f"the {subject} {verb} the memory limit of {format_size(limits.memory)}"
     if ending < 0:
         return "crashed", f"the {subject} was ended by {signal_name(-ending)}"
-    if facts.get("crash"):
+    if facts.crash:
         return "crashed", f"the {subject} hit a fatal error"
     return "exited", f"the {subject} exited with code {ending}"
 
@@ -91,7 +91,7 @@ class _Texts:
         return Error(self.read(error["type"], _MAX_FRAME_TEXT), self.read(error["message"]), frames)
 
 
-def _stopped(cause: Any, terms: Terms) -> tuple[Status, str]:
+def _stopped(cause: str, terms: Terms) -> tuple[Status, str]:
     if cause == "timeout":
         return "timeout", f"the evaluation was stopped at its time limit of {terms.timeout:g} s"
     if cause == "cpu_limit":
@@ -99,115 +99,114 @@ def _stopped(cause: Any, terms: Terms) -> tuple[Status, str]:
     return "interrupted", "the evaluation was interrupted"
 
 
-def _status(facts: dict[str, Any], reply: dict[str, Any], terms: Terms) -> tuple[Status, list[str]]:
+def _status(facts: Facts, reply: dict[str, Any], terms: Terms) -> tuple[Status, list[str]]:
     """The status, and the clauses of the reason."""
     memory = terms.limits.memory
-    ended = "ending" in facts
-    if "stopped" in facts and not (ended and "killed" not in facts and ran_out_of_memory(facts)):
-        status, clause = _stopped(facts["stopped"], terms)
+    ended = facts.ending is not None
+    if facts.stopped and not (ended and not facts.killed and ran_out_of_memory(facts)):
+        status, clause = _stopped(facts.stopped, terms)
         clauses = [clause]
-        if "killed" in facts and not terms.program:
-            clauses.append(_KILLED[facts["killed"]])
+        if facts.killed and not terms.program:
+            clauses.append(_KILLED[facts.killed])
         elif ended and not terms.program:
             clauses.append(how_it_ended(facts, terms.limits, "interpreter")[1])
-        if facts.get("memory_kills"):
+        if facts.memory_kills:
             clauses.append(f"a process was killed at the memory limit of {format_size(memory)}")
         return status, clauses
-    if "sandbox_ended" in facts:
-        return "memory_limit" if facts.get("memory_kills") else "crashed", []
+    if facts.sandbox_ended:
+        return "memory_limit" if facts.memory_kills else "crashed", []
     if ended:
         status, clause = how_it_ended(facts, terms.limits, "program" if terms.program else "interpreter")
         if status != "exited" or not terms.program:
             return status, [clause]
-    if facts.get("memory_kills"):
+    if facts.memory_kills:
         return "memory_limit", [f"a child process was killed at the memory limit of {format_size(memory)}"]
     if reply.get("status") == "memory_limit":
         return "memory_limit", [
             f"the interpreter was refused memory under the limit of {format_size(memory)}"
         ]
-    failed = facts.get("ending") or reply.get("error") or facts.get("overlong") or "refused" in facts
+    failed = facts.ending or reply.get("error") or facts.overlong or facts.refused
     return "error" if failed else "ok", []
 
 
-def _own_error(facts: dict[str, Any], status: Status, max_output: int) -> Error | None:
+def _own_error(facts: Facts, status: Status, max_output: int) -> Error | None:
     """An error that no worker could report."""
-    if facts.get("overlong"):
+    if facts.overlong:
         size = format_size(frames.max_reply(max_output))
         return Error("ReplyTooLarge", f"The code ran, but its values and warnings together exceed {size}.")
-    if "refused" in facts:
-        return Error("NotStarted", f"The program could not be started: {facts['refused']}.")
+    if facts.refused:
+        return Error("NotStarted", f"The program could not be started: {facts.refused}.")
     if status == "error":
-        return Error("NonZeroExit", f"The program exited with code {facts['ending']}.")
+        return Error("NonZeroExit", f"The program exited with code {facts.ending}.")
     return None
 
 
-def _caveat(facts: dict[str, Any]) -> str:
-    return f", but {str(facts['rolled_back'])[:200]}" if facts["rolled_back"] else ""
+def _caveat(facts: Incident) -> str:
+    return f", but {facts.rollback_caveat[:200]}" if facts.rollback_caveat else ""
 
 
-def _why_no_rollback(facts: dict[str, Any], terms: Terms) -> str:
-    if "no_standby" in facts:
-        return f", and could not be rolled back because {str(facts['no_standby'])[:200]}"
+def _why_no_rollback(facts: Incident, terms: Terms) -> str:
+    if facts.no_standby:
+        return f", and could not be rolled back because {facts.no_standby[:200]}"
     return f", because {terms.lang} has no standby to roll back to" if terms.cannot_roll_back else ""
 
 
-def _unasked_ending(facts: dict[str, Any], terms: Terms) -> str:
+def _idle_ending(facts: Incident, terms: Terms) -> str:
     cause = how_it_ended(facts, terms.limits, "interpreter")[1]
-    if "rolled_back" in facts:
+    if facts.rolled_back:
         return f"{cause}, and its standby took over with the definitions{_caveat(facts)}"
     return f"{cause}, so earlier definitions are lost{_why_no_rollback(facts, terms)}"
 
 
-def _state(facts: dict[str, Any], reply: dict[str, Any], terms: Terms, clauses: list[str]) -> State:
+def _state(facts: Facts, reply: dict[str, Any], terms: Terms, clauses: list[str]) -> State:
     """What became of the session's definitions. Adds to the reason."""
     state: State = "kept"
     if reply.get("state") in ("rolled_back", "lost"):
         state = reply["state"]
     if reply.get("reason"):
         clauses.append(str(reply["reason"])[:500].rstrip("."))
-    if "sandbox_ended" in facts:
+    if facts.sandbox_ended:
         state = "lost"
-        clauses.append(f"{facts['sandbox_ended']}, so the session's definitions and files are lost")
-    elif "rolled_back" in facts:
+        clauses.append(f"{facts.sandbox_ended}, so the session's definitions and files are lost")
+    elif facts.rolled_back:
         state = "rolled_back"
         clauses.append(f"the session is back as it was before this evaluation{_caveat(facts)}")
-    elif "discarded" in facts or ("ending" in facts and not terms.program):
+    elif facts.discarded or (facts.ending is not None and not terms.program):
         state = "lost"
         clauses.append(f"the session's definitions are lost{_why_no_rollback(facts, terms)}")
-    earlier = facts.get("earlier", {})
+    earlier = facts.earlier
     if terms.lost_before:
         state = "lost"
         clauses.append(f"before this evaluation {terms.lost_before}, so it ran in a fresh session")
-    elif "ending" in earlier:
-        state = state if "rolled_back" in earlier else "lost"
-        clauses.append(f"before this evaluation {_unasked_ending(earlier, terms)}")
-    elif earlier.get("memory_kills"):
+    elif earlier and earlier.ending is not None:
+        state = state if earlier.rolled_back else "lost"
+        clauses.append(f"before this evaluation {_idle_ending(earlier, terms)}")
+    elif earlier and earlier.memory_kills:
         clauses.append("before this evaluation a background process was killed at the memory limit")
-    if meanwhile := facts.get("meanwhile"):
-        state = state if "rolled_back" in meanwhile else "lost"
-        clauses.append(f"while the program ran {_unasked_ending(meanwhile, terms)}")
+    if meanwhile := facts.meanwhile:
+        state = state if meanwhile.rolled_back else "lost"
+        clauses.append(f"while the program ran {_idle_ending(meanwhile, terms)}")
     return state
 
 
-def _judge(exchange: Exchange, facts: dict[str, Any], terms: Terms) -> tuple[Result, Any]:
+def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]:
     reply = frames.loads(exchange.reply) if exchange.reply else {}
     status, clauses = _status(facts, reply, terms)
-    if facts.get("refused_forks"):
+    if facts.refused_forks:
         clauses.append(f"the sandbox reached its limit of {terms.limits.pids} processes and threads")
-    if facts.get("disk_full") and status != "ok":
+    if facts.disk_full and status != "ok":
         clauses.append(
             f"the sandbox is out of space under its disk limit of {format_size(terms.limits.disk)}"
         )
     state = _state(facts, reply, terms, clauses)
     texts = _Texts(exchange.max_output)
-    stopped = "stopped" in facts
-    values = [] if stopped else [texts.read(value) for value in reply.get("values") or ()]
+    values = [] if facts.stopped else [texts.read(value) for value in reply.get("values") or ()]
     warnings = [texts.read(warning) for warning in reply.get("warnings") or ()]
-    if reply.get("error") and not stopped:
+    if reply.get("error") and not facts.stopped:
         error: Error | None = texts.error(reply["error"])
     else:
         error = _own_error(facts, status, exchange.max_output)
-    ending = int(facts["ending"]) if "ending" in facts else None
+    ending = facts.ending
     stdout, stderr = exchange.streams.get("stdout"), exchange.streams.get("stderr")
     reason = "; ".join(clauses)
     result = Result(
@@ -222,11 +221,7 @@ def _judge(exchange: Exchange, facts: dict[str, Any], terms: Terms) -> tuple[Res
         reason=f"{reason[0].upper()}{reason[1:]}." if reason else None,
         state=state,
         truncated=texts.truncated or bool(stdout and stdout.skipped) or bool(stderr and stderr.skipped),
-        usage=Usage(
-            int(facts.get("wall", 0) * 1e6) / 1000,
-            int(facts.get("cpu", 0) * 1e6) / 1000,
-            int(facts.get("peak", 0)),
-        ),
+        usage=Usage(int(facts.wall * 1e6) / 1000, int(facts.cpu * 1e6) / 1000, facts.peak),
         lang=terms.lang,
         backend=terms.backend,
     )
@@ -236,26 +231,6 @@ def _judge(exchange: Exchange, facts: dict[str, Any], terms: Terms) -> tuple[Res
 def judge(exchange: Exchange, terms: Terms) -> tuple[Result, Any]:
     """The result, and the `data` of the worker's reply."""
     try:
-        return _judge(exchange, exchange.facts or {}, terms)
+        return _judge(exchange, exchange.facts or Facts(), terms)
     except (TypeError, ValueError, KeyError, AttributeError, OverflowError):
         raise ProtocolError("a reply of the wrong shape") from None
-
-
-def judge_plain(exchange: Exchange, lang: str, backend: str) -> Result | None:
-    """What `judge` gives, in a fraction of the time, if the reply is a few short values and no more."""
-    try:
-        reply, facts = frames.loads(exchange.reply), exchange.facts or {}
-        values = reply.pop("values", [])
-        if reply or type(values) is not list or len("".join(values)) * 6 > exchange.max_output:
-            return None
-        "".join(values).encode()  # A lone surrogate must be spelt out.
-        wall, cpu = int(facts["wall"] * 1e6) / 1000, int(facts["cpu"] * 1e6) / 1000
-    except (ProtocolError, TypeError, ValueError, OverflowError):
-        return None
-    # A frozen dataclass's own constructor sets its fields one slow call at a time.
-    usage, result = object.__new__(Usage), object.__new__(Result)
-    usage.__dict__.update(wall_ms=wall, cpu_ms=cpu, peak_memory_bytes=facts["peak"])
-    result.__dict__.update(
-        _PLAIN, values=values, warnings=[], artifacts=[], usage=usage, lang=lang, backend=backend
-    )
-    return result

@@ -13,6 +13,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol import frames, verdict
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.messages import Config, Facts, ToHost, ToSupervisor, frame
 from toolkit.protocol.requests import Request
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.text import printable
@@ -44,7 +45,7 @@ class Connection(Protocol):
 
     def run(self, request: Request) -> Exchange: ...
 
-    def kill_for_protocol_error(self, error: ProtocolError) -> dict[str, Any]: ...
+    def kill_for_protocol_error(self, error: ProtocolError) -> Facts: ...
 
     def kill(self) -> None: ...
 
@@ -76,58 +77,58 @@ class Sandbox:
     def _greet(self, spec: SandboxSpec, start: Start, progress: Progress) -> dict[str, Any]:
         runtime, limits = self._runtime, self._limits
         head, tail = frames.head_and_tail(limits.max_output)
-        config = {
+        config = Config(
             **runtime.launch(limits),
-            "start": start,
-            "rollback": spec.rollback and runtime.standby,
-            "start_timeout": runtime.start_timeout,
-            "stop_timeout": runtime.stop_timeout,
-            "interrupt_signal": runtime.interrupt_signal,
-            "out_of_memory": runtime.out_of_memory,
-            "crash": runtime.crash,
-            "extension": "".join(runtime.extensions[:1]),
-            "memory": limits.memory,
-            "cpus": limits.cpus,
-            "pids": limits.pids,
-            "stack": limits.stack,
-            "head": head,
-            "tail": tail,
-        }
+            start=start,
+            rollback=spec.rollback and runtime.standby,
+            start_timeout=runtime.start_timeout,
+            stop_timeout=runtime.stop_timeout,
+            interrupt_signal=runtime.interrupt_signal,
+            out_of_memory=runtime.out_of_memory,
+            crash=runtime.crash,
+            extension="".join(runtime.extensions[:1]),
+            memory=limits.memory,
+            cpus=limits.cpus,
+            pids=limits.pids,
+            stack=limits.stack,
+            head=head,
+            tail=tail,
+        )
         if spec.workspace != BARE:
             from toolkit.sandbox.workspace import configure
 
-            configure(config, runtime, spec.workspace)
+            configure(vars(config), runtime, spec.workspace)
         began = report = monotonic()
         deadline = began + runtime.start_timeout + 2 * REPLY_GRACE
         try:
-            self._pipe.send(frames.frame(b"H", frames.dumps(config)), runtime.start_timeout)
+            self._pipe.send(frame(ToSupervisor.CONFIGURE, frames.dumps(config)), runtime.start_timeout)
             while (now := monotonic()) < deadline:
                 if runtime.slow_start and now >= report:
                     progress(f"waiting for {runtime.name} to start ({now - began:.0f} s)")
                     report = now + _PROGRESS_INTERVAL
                 for kind, payload in self._decoder.feed(self._pipe.receive(1)):
-                    if kind != b"r":
-                        raise self._start_failure(frames.loads(payload))
+                    if kind != ToHost.READY:
+                        raise self._start_failure(frames.read_facts(payload))
                     return frames.loads(payload)
             cause = "it did not answer in time"
         except ProtocolError as error:
             cause = f"it sent {error}"
         except (EOFError, TimeoutError):
             if (ending := self._pipe.ending()).out_of_memory:
-                raise self._start_failure({"memory_kills": 1}) from None
+                raise self._start_failure(Facts(memory_kills=1)) from None
             cause = ending.message or "it ended at once"
         raise ToolkitError(f"The {runtime.name} sandbox did not start: {printable(cause)}")
 
-    def _start_failure(self, facts: dict[str, Any]) -> ToolkitError:
+    def _start_failure(self, facts: Facts) -> ToolkitError:
         name, limits = self._runtime.name, self._limits
         if verdict.ran_out_of_memory(facts):
             size = format_size(limits.memory)
             return InputError(f"A memory limit of {size} is too small for {name} to start. Raise it.")
-        if facts.get("refused_forks"):
+        if facts.refused_forks:
             return InputError(f"A pids limit of {limits.pids} is too small for {name} to start. Raise it.")
-        if "stopped" in facts:
+        if facts.stopped:
             return ToolkitError(f"The {name} interpreter did not start in {self._runtime.start_timeout:g} s.")
-        said = str(facts.get("stderr") or "it ended without a word").strip()
+        said = (facts.stderr or "it ended without a word").strip()
         return ToolkitError(f"The {name} interpreter did not start: {printable(said)}")
 
     def has_ended(self) -> str | None:
@@ -140,29 +141,29 @@ class Sandbox:
                 return None
             cause = "the sandbox spoke out of turn and was destroyed"
         except EOFError:
-            cause = self._vanished()["sandbox_ended"]
+            cause = self._vanished().sandbox_ended
         self.kill()
         return cause
 
     def run(self, request: Request) -> Exchange:
         exchange = Exchange(request.max_output)
         if request.interrupted:
-            exchange.facts = {"stopped": "interrupted"}
+            exchange.facts = Facts(stopped="interrupted")
             return exchange
         began, self.used = monotonic(), True
         try:
             try:
                 self._send(request)
                 self._receive(request, exchange)
-                self.is_clean = (exchange.facts or {}).get("clean")
+                self.is_clean = exchange.facts.clean if exchange.facts else None
                 return exchange
             except EOFError:
                 exchange.facts = self._vanished()
             except (_Silence, TimeoutError):
-                exchange.facts = {
-                    "stopped": "interrupted" if request.interrupted else "timeout",
-                    "sandbox_ended": "the sandbox stopped answering and was destroyed",
-                }
+                exchange.facts = Facts(
+                    stopped="interrupted" if request.interrupted else "timeout",
+                    sandbox_ended="the sandbox stopped answering and was destroyed",
+                )
             except ProtocolError as error:
                 exchange.facts = self.kill_for_protocol_error(error)
         except BaseException:
@@ -170,37 +171,41 @@ class Sandbox:
             raise
         self.kill()
         exchange.reply.clear()
-        exchange.facts["wall"] = monotonic() - began
+        exchange.facts.wall = monotonic() - began
         return exchange
 
-    def kill_for_protocol_error(self, error: ProtocolError) -> dict[str, Any]:
+    def kill_for_protocol_error(self, error: ProtocolError) -> Facts:
         self.kill()
-        return {"sandbox_ended": f"the sandbox sent {error} and was destroyed"}
+        return Facts(sandbox_ended=f"the sandbox sent {error} and was destroyed")
 
-    def _vanished(self) -> dict[str, Any]:
+    def _vanished(self) -> Facts:
         if self._pipe.ending().out_of_memory:
             size = format_size(self._limits.memory)
-            return {
-                "sandbox_ended": f"the sandbox was killed at the memory limit of {size}",
-                "memory_kills": 1,
-            }
-        return {"sandbox_ended": "the sandbox ended unexpectedly (it was killed, or its engine stopped)"}
+            return Facts(
+                sandbox_ended=f"the sandbox was killed at the memory limit of {size}", memory_kills=1
+            )
+        return Facts(sandbox_ended="the sandbox ended unexpectedly (it was killed, or its engine stopped)")
 
     def _send(self, request: Request) -> None:
         self._count += 1
         for piece in frames.stdin_frames(request.stdin) if request.stdin else ():
             self._pipe.send(piece, request.timeout + REPLY_GRACE)
+        if request.interrupted:  # It came while the input was being sent. Told first, the code never runs.
+            self._send_interrupt()
         self._pipe.send(request.frame(self._count), request.timeout + REPLY_GRACE)
 
+    def _send_interrupt(self) -> None:
+        self._pipe.send(frame(ToSupervisor.INTERRUPT, b"%d" % self._count), REPLY_GRACE)
+
     def _receive(self, request: Request, exchange: Exchange) -> None:
-        patience = REPLY_GRACE + self._runtime.stop_timeout
-        left = request.timeout + patience
+        grace = REPLY_GRACE + self._runtime.stop_timeout
+        left = request.timeout + grace
         interrupted = restarted = False
         while exchange.facts is None:
             if request.interrupted and not interrupted:
                 interrupted = True
-                self._pipe.send(frames.frame(b"X", b"%d" % self._count), REPLY_GRACE)
-                left = min(left, patience + restarted * self._runtime.start_timeout)
+                self._send_interrupt()
+                left = min(left, grace + restarted * self._runtime.start_timeout)
             if left <= 0:
                 raise _Silence
             before = monotonic()
@@ -217,13 +222,13 @@ class Sandbox:
             self._heard_at = monotonic()
             left -= min(self._heard_at - before, 1.0)
             for kind, payload in arrived:
-                if request.tap and kind == b"o":
+                if request.tap and kind == ToHost.STDOUT:
                     request.tap(payload)
-                if kind == b"w" and not restarted:
+                if kind == ToHost.RESTARTING and not restarted:
                     restarted = True
                     left += self._runtime.start_timeout
-                elif kind == b"f":
-                    raise self._start_failure(frames.loads(payload))
+                elif kind == ToHost.START_FAILED:
+                    raise self._start_failure(frames.read_facts(payload))
                 elif output := exchange.accept(kind, payload):
                     request.deliver(*output)
 

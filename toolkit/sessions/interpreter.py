@@ -169,8 +169,8 @@ class Interpreter:
 
     def _conclude(self, request: Request, connection: Connection, exchange: Exchange) -> Outcome:
         spec = self.spec
-        if self.closed and exchange.facts and exchange.facts.get("stopped") == "interrupted":
-            exchange.facts.setdefault("sandbox_ended", "the sandbox was closed")
+        if self.closed and exchange.facts and exchange.facts.stopped == "interrupted":
+            exchange.facts.sandbox_ended = exchange.facts.sandbox_ended or "the sandbox was closed"
         terms = Terms(
             spec.runtime.name,
             connection.backend,
@@ -191,11 +191,11 @@ class Interpreter:
             result, data = judge(exchange, terms)
         if result.stdout and "stdout" not in exchange.streams:  # The output came in the worker's reply.
             request.deliver("stdout", result.stdout)
-        if not connection.closed and exchange.facts and "images" in exchange.facts:
+        if not connection.closed and exchange.facts and exchange.facts.artifacts:
             from toolkit.files.artifacts import attach
 
             try:
-                result = attach(result, exchange.facts["images"], connection, spec.limits)
+                result = attach(result, exchange.facts.artifacts, connection, spec.limits)
             except ToolkitError as error:
                 result = replace(result, state="lost", reason=str(error))
         if connection.closed:  # This result says so, and the next need not.

@@ -20,6 +20,7 @@ from toolkit.languages.iris.failures import UNUSABLE, IrisError, explain
 from toolkit.protocol import frames
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
+from toolkit.protocol.messages import Facts
 from toolkit.protocol.requests import Operation, Request
 
 BACKEND = "external"
@@ -77,10 +78,10 @@ class ServerConnection:
             pipe.write(json.dumps({**self._server.for_driver(), "timeout": seconds}).encode() + b"\n")
         try:
             exchange = self._ask(request, {"op": "connect"}, seconds + _CONNECT_SECONDS)
-            facts = exchange.facts or {}
-            if facts.get("stopped") == "interrupted":
+            facts = exchange.facts or Facts()
+            if facts.stopped == "interrupted":
                 return exchange
-            if "stopped" in facts or "sandbox_ended" in facts:
+            if facts.stopped or facts.sandbox_ended:
                 raise self._unusable("ConnectError", "timed out")
             if error := frames.loads(exchange.reply).get("error"):
                 raise self._unusable("ConnectError", error["message"])
@@ -97,20 +98,18 @@ class ServerConnection:
             "input": request.stdin.decode(errors="replace"),
         }
         exchange, began = Exchange(request.max_output), monotonic()
-        facts: dict[str, Any] = {}
+        facts = exchange.facts = Facts()
         try:
             if request.interrupted:
-                facts["stopped"] = "interrupted"
+                facts.stopped = "interrupted"
             else:
                 with open(self._requests, "wb", closefd=False) as requests:
                     requests.write(frames.dumps(message) + b"\n")
                 exchange.reply += self._await_reply(request, seconds, facts)
         except (EOFError, BrokenPipeError):
             self.kill()
-            facts["sandbox_ended"] = (
-                "the connection was lost, and the call may still be running on the server"
-            )
-        exchange.facts = {**facts, "wall": monotonic() - began}
+            facts.sandbox_ended = "the connection was lost, and the call may still be running on the server"
+        facts.wall = monotonic() - began
         reply = frames.loads(exchange.reply) if exchange.reply else {}
         if (error := reply.get("error")) and error["type"] in UNUSABLE:
             if reply.get("state") == "lost":
@@ -122,12 +121,12 @@ class ServerConnection:
         category, advice = explain(kind, message)
         return IrisError(f"Cannot use IRIS at {self._server}. {advice}", category)
 
-    def _await_reply(self, request: Request, seconds: float, facts: dict[str, Any]) -> bytes:
+    def _await_reply(self, request: Request, seconds: float, facts: Facts) -> bytes:
         deadline, start = monotonic() + seconds, b"\n%d " % self._count
         received = bytearray()
         while not (received.endswith(b"}\n") and start in received):
-            if "stopped" not in facts and (request.interrupted or monotonic() > deadline):
-                facts["stopped"] = "interrupted" if request.interrupted else "timeout"
+            if not facts.stopped and (request.interrupted or monotonic() > deadline):
+                facts.stopped = "interrupted" if request.interrupted else "timeout"
                 os.write(self._interrupts, b"%d\n" % self._count)
                 deadline = monotonic() + self._stop_timeout
             elif monotonic() > deadline:
@@ -154,9 +153,9 @@ class ServerConnection:
             self._process.wait(self._stop_timeout)
         self.kill()
 
-    def kill_for_protocol_error(self, error: ProtocolError) -> dict[str, Any]:
+    def kill_for_protocol_error(self, error: ProtocolError) -> Facts:
         self.kill()
-        return {"sandbox_ended": f"the driver sent {error}, and the connection was closed"}
+        return Facts(sandbox_ended=f"the driver sent {error}, and the connection was closed")
 
     def kill(self) -> None:
         self.closed = True

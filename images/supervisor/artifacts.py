@@ -1,22 +1,15 @@
-"""Notices the images that code writes in /work.
+"""Notices the image files that code writes in /work.
 
 The kernel queues what changed (inotify), so an evaluation that wrote nothing costs one `poll`. Where the
 kernel will not, /work is scanned after each evaluation instead.
 """
 
-from __future__ import annotations
-
-import _ctypes
 import os
 import select
 import stat
 import sys
 
-from . import work
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
+from . import libc, work
 
 _ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg")
 _MAX_FOLDERS = 1000  # Watches come out of an allowance that the user's other programs share.
@@ -29,22 +22,17 @@ _EVENT_HEADER = 16
 _MAX_READS = 64  # Code in the background may never stop making events.
 
 
-def _call(name: str, *arguments: int | bytes) -> int:
-    native: Any = _ctypes
-    return int(native.call_function(native.dlsym(native.dlopen(None), name), arguments))
-
-
-class Images:
+class Artifacts:
     def __init__(self) -> None:
-        self.descriptor = _call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+        self._descriptor = libc.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
         self._pending = select.poll()
-        if self.descriptor >= 0:
-            self._pending.register(self.descriptor, select.POLLIN)
+        if self._descriptor >= 0:
+            self._pending.register(self._descriptor, select.POLLIN)
         self._device = os.stat(work.WORK).st_dev
         self._folders: dict[int, str] = {}
         self._known: dict[int, tuple[int, int]] = {}
         self._found: dict[str, int] = {}
-        self.must_scan = True
+        self._must_scan = True
 
     def note(self, path: str, found: os.stat_result) -> bool:
         """Remember a file as it is now, and say whether it is an image that is new or changed."""
@@ -61,16 +49,16 @@ class Images:
         for _ in range(_MAX_READS):
             if not self._pending.poll(0):
                 break
-            self._digest(os.read(self.descriptor, 1 << 16))
-        if self.must_scan:
-            self.must_scan = False
+            self._read_events(os.read(self._descriptor, 1 << 16))
+        if self._must_scan:
+            self._must_scan = False
             self._scan("")
         if not self._found:
             return []
         found, self._found = self._found, {}
         return sorted(found, key=found.__getitem__)
 
-    def _digest(self, events: bytes) -> None:
+    def _read_events(self, events: bytes) -> None:
         start = 0
         while start < len(events):
             watch, mask, _, length = (
@@ -80,7 +68,7 @@ class Images:
             start += _EVENT_HEADER + length
             name = os.fsdecode(events[start - length : start].rstrip(b"\0"))
             if mask & _OVERFLOW:
-                self.must_scan = True
+                self._must_scan = True
             elif mask & _IGNORED:
                 self._folders.pop(watch, None)
             elif watch in self._folders and (mask & _IS_FOLDER or name.lower().endswith(_ENDINGS)):
@@ -99,7 +87,7 @@ class Images:
             self._scan(path)
 
     def _is_ours(self, path: str, found: os.stat_result) -> bool:
-        """Not a mount, and not where tools keep their own things."""
+        """Whether to look here: not in a mount, nor where tools keep their own files."""
         name = path.rpartition("/")[2]
         hidden = name.startswith(".") or name in ("node_modules", "site-packages")
         return found.st_dev == self._device and not hidden and len(path) <= _MAX_PATH
@@ -117,11 +105,11 @@ class Images:
         if path and len(self._folders) >= _MAX_FOLDERS and path not in self._folders.values():
             return False
         mask = _CLOSE_WRITE | _MOVED_TO | _CREATE | _ONLY_FOLDER | _DONT_FOLLOW
-        watch = _call("inotify_add_watch", self.descriptor, os.fsencode(f"{work.WORK}/{path}"), mask)
+        watch = libc.call("inotify_add_watch", self._descriptor, os.fsencode(f"{work.WORK}/{path}"), mask)
         if watch >= 0:
             self._folders[watch] = path
         else:
-            self.must_scan = True
+            self._must_scan = True
         return True
 
     def _consider(self, path: str, found: os.stat_result) -> None:

@@ -1,0 +1,165 @@
+"""The supervisor's logic, run in this process over real pipes and children."""
+
+import ast
+import os
+import subprocess
+import sys
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from images.supervisor import channel, libc, messages, procfs, quickjson
+from images.supervisor.channel import Channel, Request
+from images.supervisor.children import Launcher, Worker
+from images.supervisor.streams import Input, Output
+from toolkit.protocol import frames
+from toolkit.protocol import messages as host_messages
+from toolkit.protocol.excerpt import Excerpt
+from toolkit.protocol.exchange import Exchange
+
+FOLDER = Path(messages.__file__).parent
+
+
+def new_channel():
+    with pytest.MonkeyPatch.context() as patch, open(os.devnull, "w") as nowhere:
+        patch.setattr(channel, "TO_HOST", nowhere.fileno())
+        return Channel()
+
+
+def test_the_host_and_the_supervisor_share_one_definition_of_their_messages():
+    assert Path(messages.__file__).samefile(host_messages.__file__)
+
+
+def test_its_start_imports_nothing_slow():
+    code = "import sys; sys.path.append(sys.argv[1]); import supervisor.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-IS", "-c", code, FOLDER.parent], text=True).split()
+    assert "supervisor.messages" in loaded
+    assert not {"json", "re", "typing", "dataclasses", "enum", "ctypes", "collections"} & set(loaded)
+
+
+def test_its_modules_import_each_other_in_no_circle():
+    graph = {path.stem: set() for path in FOLDER.glob("*.py")}
+    for name, imported in graph.items():
+        for node in ast.walk(ast.parse((FOLDER / f"{name}.py").read_bytes())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                imported.update([node.module] if node.module else [each.name for each in node.names])
+    order = list(TopologicalSorter(graph).static_order())
+    assert order.index("loop") < order.index("standby") < order.index("main")
+
+
+@given(st.lists(st.tuples(st.sampled_from([b"E", b"X"]), st.binary(max_size=20))), st.integers(1, 30))
+def test_the_hosts_frames_arrive_whole_in_any_chunking(sent, size):
+    data, receiver = b"".join(host_messages.frame(*each) for each in sent), new_channel()
+    assert [each for at in range(0, len(data), size) for each in receiver.feed(data[at : at + size])] == sent
+
+
+def test_a_long_payload_is_split_into_frames_that_the_host_accepts():
+    sender, data = new_channel(), os.urandom(messages.MAX_PAYLOAD + 1)
+    sender.send(messages.ToHost.REPLY, data)
+    assert [payload for _, payload in frames.Decoder().feed(bytes(sender.unsent))] == [data[:-1], data[-1:]]
+
+
+def test_a_request_carries_the_hosts_limits():
+    request = Request(b"7 %b\nfirst\nsecond" % frames.terms(1.5, None, 101))
+    limits = request.limits
+    assert (request.id, bytes(request.body)) == (7, b"first\nsecond")
+    assert (limits.timeout, limits.cpu_time, limits.head, limits.tail) == (1.5, 0, 51, 50)
+
+
+def test_the_host_reads_the_facts_that_were_set():
+    sent = messages.Facts(wall=0.5, ending=0, artifacts=["\udcff.png"], earlier=messages.Incident(ending=-9))
+    facts = frames.read_facts(quickjson.dumps_record(sent))
+    assert (facts.wall, facts.ending, facts.artifacts, facts.stopped) == (0.5, 0, ["\udcff.png"], "")
+    assert vars(facts.earlier) == {"ending": -9}
+
+
+@pytest.mark.parametrize("reply", [None, b"", b"[1]", b"3", b"{", b"\xff", b"[" * 100_000], ids=range(7))
+def test_a_forged_reply_counts_as_empty(reply):
+    assert quickjson.loads_object(reply) == {}
+
+
+pieces = st.lists(st.text("ab", min_size=1, max_size=30), max_size=4)
+
+
+@given(pieces, pieces, st.integers(2, 60))
+def test_output_from_before_and_during_a_request_is_cut_as_one_text(before, during, size):
+    sender, ends = new_channel(), frames.head_and_tail(size)
+    output = Output(messages.ToHost.STDOUT, sender, *ends)
+
+    def write(texts):
+        for text in texts:
+            os.write(output.writer, text.encode())
+            output.read(100)
+
+    write(before)
+    assert not sender.unsent
+    output.begin(*ends)
+    write(during)
+    output.end()
+    os.close(output.reader)
+    os.close(output.writer)
+    exchange = Exchange(size)
+    shown = [exchange.accept(*each) for each in frames.Decoder().feed(bytes(sender.unsent))]
+    text = "".join(piece for _, piece in [*filter(None, shown), *exchange.close()])
+    assert text == Excerpt.of("".join(before + during), size).text
+
+
+def test_each_request_reads_only_its_own_input():
+    given = Input()
+    given.append(b"one ")
+    given.append(b"two")
+    assert os.read(given.reader, 5) == b"one t"
+    given.clear()
+    given.append(b"three")
+    assert os.read(given.reader, 99) == b"three"
+
+
+@pytest.fixture
+def worker():
+    with open(os.devnull, "r+") as nowhere:
+        worker = Worker(Launcher([nowhere.fileno()] * 3, {}), ["true"], None)
+    yield worker
+    os.waitpid(worker.pid, 0)
+    worker.close()
+
+
+@pytest.mark.parametrize(
+    ("written", "reply"),
+    [
+        ([b"\n7 {}\n"], b"{}"),
+        ([b"\n7", b" {", b"}\n"], b"{}"),
+        ([b"\n7 {}"], None),
+        ([b"noise\n6 old\n77 other\n7 first\n7 second\n"], b"first"),
+        ([b"\n7 " + b"x" * 100, b"\n"], b""),
+        ([b"x" * 100, b"\n7 {}\n"], b"{}"),
+    ],
+    ids=["whole", "in pieces", "unfinished", "among others", "too long", "after long noise"],
+)
+def test_only_the_awaited_reply_is_taken(worker, written, reply):
+    worker.ask(7, memoryview(b"{}\n"), 50)
+    for data in written:
+        worker.take(data)
+    assert worker.reply == reply
+
+
+def test_a_reply_that_comes_too_late_is_kept_apart(worker):
+    worker.ask(7, memoryview(b"{}\n"), 50)
+    worker.stop_waiting()
+    worker.ask(8, memoryview(b"{}\n"), 50)
+    worker.take(b"\n7 late\n\n8 timely\n")
+    assert (worker.late_reply, worker.reply) == (b"late", b"timely")
+
+
+def test_a_process_that_is_gone_uses_nothing():
+    with subprocess.Popen(["true"]) as gone:
+        pass
+    for measure in (procfs.cpu_seconds, procfs.resident_bytes, procfs.owned_bytes, procfs.threads):
+        assert measure(os.getpid())
+        assert not measure(gone.pid)
+
+
+def test_the_c_library_takes_numbers_and_bytes():
+    assert (libc.call("abs", -3), libc.call("atoi", b"-12")) == (3, -12)

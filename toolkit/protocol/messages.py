@@ -1,0 +1,124 @@
+"""Every frame that passes between the host and a supervisor, and the records that frames carry.
+
+`images/supervisor/messages.py` is a link to this file, so both sides have one definition. It must therefore
+run on Python 3.10 and import nothing: the supervisor's start is part of every fresh sandbox.
+
+A frame is one byte of kind, four of length (big-endian), and the payload. A record travels as a JSON object
+that holds only the fields that were set. To add a frame, name it here, and handle it in the supervisor's
+`main.py` or the host's `exchange.py`. To add a fact, add a field: the host checks it against its type.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from dataclasses import dataclass as record
+else:
+
+    def record(cls):
+        """Give a class a dataclass's keyword constructor, without the cost of importing `dataclasses`."""
+        cls.__init__ = lambda self, **fields: self.__dict__.update(fields)
+        return cls
+
+
+HEADER_SIZE = 5
+MAX_PAYLOAD = 1 << 20
+"""The most that one frame from the supervisor may carry."""
+
+
+class ToSupervisor:
+    CONFIGURE = b"H"  # A `Config`. It comes first, and once.
+    STDIN = b"I"  # A piece of the next request's standard input.
+    EVALUATE = b"E"  # An id, a space, `RequestLimits`, a newline, and a line for the worker.
+    RUN_PROGRAM = b"P"  # The same, with a program's source in place of the line.
+    INTERRUPT = b"X"  # The id of the request to stop.
+    TRANSFER = b"F"  # A step of a file transfer in JSON, a newline, and the step's bytes.
+    WIPE = b"W"  # Clear what the last job left.
+
+
+class ToHost:
+    READY = b"r"  # The mechanism that enforces each limit.
+    START_FAILED = b"f"  # The `Facts` of a worker that did not start.
+    RESTARTING = b"w"  # A new worker is starting, so the answer will take longer.
+    STDOUT = b"o"
+    STDERR = b"e"
+    SKIPPED = b"s"  # `STDOUT` or `STDERR`, and the number of bytes that were left out at this point.
+    REPLY = b"v"  # A piece of the worker's reply, or of a transfer step's bytes.
+    DONE = b"d"  # The request's `Facts`. It is the last frame of every answer.
+
+
+def frame(kind: bytes, payload: bytes | bytearray) -> bytes:
+    return kind + len(payload).to_bytes(4, "big") + payload
+
+
+@record
+class Config:
+    """The runtime's commands and manifest settings, and the sandbox's limits."""
+
+    worker: list[str]
+    program: list[str]
+    template: list[str]
+    prestart: list[str]
+    env: dict[str, str]
+    start: str | None  # What to start at once: "worker", "template" or nothing.
+    rollback: bool
+    start_timeout: float
+    stop_timeout: float
+    interrupt_signal: str | None
+    out_of_memory: list[str]
+    crash: list[str]
+    extension: str
+    memory: int
+    cpus: float
+    pids: int
+    stack: int | None
+    head: int
+    tail: int
+    writable_mounts: bool = False
+
+
+@record
+class RequestLimits:
+    timeout: float
+    cpu_time: float  # Zero for no limit.
+    head: int  # How many bytes to send of the start of each output stream, and of its end.
+    tail: int
+    max_reply: int
+
+
+@record
+class Incident:
+    """Which limits were hit, how a process ended, and what took its place."""
+
+    memory_kills: int = 0
+    refused_forks: int = 0
+    ending: int | None = None  # The exit code, or minus the number of the signal that killed it.
+    out_of_memory: bool = False  # Its stderr ended with one of the manifest's texts of this name.
+    crash: bool = False  # Likewise.
+    rolled_back: bool = False
+    rollback_caveat: str = ""  # What the standby could not restore.
+    no_standby: str = ""  # Why there was no standby to take over.
+
+
+@record
+class Facts(Incident):
+    """What the supervisor saw of one request. The host turns this into a status and a reason."""
+
+    wall: float = 0.0  # Seconds.
+    cpu: float = 0.0  # Seconds.
+    peak: int = 0  # Bytes.
+    stopped: str = ""  # "timeout", "cpu_limit" or "interrupted".
+    killed: str = ""  # Why an interrupt was not enough: "stuck" or "thread".
+    discarded: bool = False  # The worker outlived the memory limit, and was ended in favour of its standby.
+    overlong: bool = False  # The worker's reply was over `max_reply`, and was dropped.
+    refused: str = ""  # Why a program could not be started.
+    disk_full: bool = False  # This is looked at only after a failure.
+    artifacts: list[str] | None = None  # The paths of the image files that the code wrote.
+    earlier: Incident | None = None  # What happened between the last request and this one.
+    meanwhile: Incident | None = None  # How the idle worker ended while a program ran.
+    clean: bool | None = None  # Whether the wipe worked, if there was one.
+    stderr: str = ""  # The last output of a worker that did not start.
+    sandbox_ended: str = ""  # The host sets this, to say why the whole sandbox is gone.
+    # A transfer step gives the name of its error, or describes the file that it read.
+    failed: str = ""
+    size: int | None = None
+    inode: int | None = None
+    executable: bool = False
