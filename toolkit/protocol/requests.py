@@ -2,17 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, parse_limit
 from toolkit.protocol import frames
 from toolkit.protocol.exchange import OnOutput
 from toolkit.protocol.messages import ToSupervisor, frame
-from toolkit.runtimes import Runtime
 from toolkit.units import format_size
 
 _UNCUT = 1 << 56
+
+
+class Runtime(Protocol):
+    """What a request needs of a runtime. The real class reads files, which this package must not."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def program(self) -> object: ...
 
 
 @dataclass(slots=True, kw_only=True)
