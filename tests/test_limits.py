@@ -1,6 +1,8 @@
 """Limits are read as people type them, from arguments, then variables, then the config file."""
 
 import codecs
+import pickle
+from dataclasses import replace
 
 import pytest
 
@@ -57,12 +59,21 @@ def test_the_default_disk_is_at_most_half_of_memory():
         (Limits(memory="10M"), "too small for python to start"),
         (Limits(pids=1), "too small for python to start"),
         (Limits(disk="1G"), "does not fit in the memory limit"),
+        (replace(Limits(disk="256M"), memory="128M"), "does not fit in the memory limit"),
+        (replace(Limits(), disk="256M", memory="128M"), "does not fit in the memory limit"),
         ({"memory": "1G"}, "limits must be a Limits"),
     ],
 )
 def test_limits_that_cannot_work_are_refused(asked, message):
     with pytest.raises(ToolkitError, match=message):
         in_force(asked)
+
+
+@pytest.mark.parametrize("original", [Limits(cpus=1), pickle.loads(pickle.dumps(Limits(cpus=1)))])
+def test_replace_sets_only_the_limits_that_it_is_given(original):
+    write_config("pids: 50\ntimeout: 7\ncpus: 2\nnetwork: true\n")
+    limits = in_force(replace(replace(original, memory="128M"), timeout=30, network=False))
+    assert limits == Limits(memory="128M", disk="64M", pids=50, timeout=30, cpus=1, network=False)
 
 
 def test_arguments_outrank_variables_which_outrank_the_file(monkeypatch):

@@ -1,7 +1,7 @@
 """What a sandbox may use."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import InitVar, dataclass
 from typing import Any
 
 from toolkit import units
@@ -65,6 +65,9 @@ class Limits:
     stack: int | None = None
     """The call stack, for deep recursion. What is used of it counts toward `memory`."""
     network: bool = False
+    # `dataclasses.replace` passes on every field as if it had been asked for. It passes this on too, though
+    # it is not a field, and so `__init__` can see the original.
+    _original: InitVar[object] = property(lambda self: self)  # noqa: RUF009
 
     def __init__(
         self,
@@ -78,12 +81,17 @@ class Limits:
         max_output: int | str | None = None,
         stack: int | str | None = None,
         network: bool | str | None = None,
+        _original: "Limits | None" = None,
     ) -> None:
         given = (timeout, cpu_time, cpus, memory, pids, disk, max_output, stack, network)
-        values = zip(NAMES, given, strict=True)
-        chosen = {name: parse_limit(name, value) for name, value in values if value is not None}
-        half = chosen.get("memory", Limits.memory) // 2
-        vars(self).update({"disk": min(Limits.disk, half), **chosen, "_chosen": chosen})
+        values = dict(zip(NAMES, given, strict=True))
+        # An inherited `network=False` looks the same as one that was asked for, so the network stays off.
+        for name in values.keys() - {"network", *chosen(_original)} if _original else ():
+            if values[name] is getattr(_original, name):
+                values[name] = None
+        asked = {name: parse_limit(name, value) for name, value in values.items() if value is not None}
+        half = asked.get("memory", Limits.memory) // 2
+        vars(self).update({"disk": min(Limits.disk, half), **asked, "_chosen": asked})
 
 
 def chosen(limits: Limits | None) -> Mapping[str, Any]:

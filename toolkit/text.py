@@ -1,6 +1,6 @@
-"""Text files as people save them: UTF-8, UTF-16 or UTF-32, with or without a BOM, with any line ending."""
+"""Text from outside: files as people save them, JSON of a bounded size, and what is safe to print."""
 
-import codecs
+import json
 import os
 import re
 from typing import BinaryIO
@@ -8,14 +8,14 @@ from typing import BinaryIO
 from toolkit.errors import InputError
 from toolkit.units import format_size
 
+MAX_JSON_VALUES = 500_000
+
 # Colours and erasing a line are harmless. Other sequences can set the clipboard, or make the terminal type.
 _CONTROL = re.compile(r"(\x1b\[[0-9;:]*[mK])|[\x00-\x07\x0b\x0c\x0e-\x1f\x7f-\x9f]")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # Before UTF-16's, with which it begins.
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+# A comma or an opening bracket starts each value but the first. Between two of those, valid JSON has at most
+# five parts: space, a key, a colon, a string or an empty list or object, and space.
+_JSON_PART = r'[^"\[{,]++|"[^"\\]*+(?:\\.[^"\\]*+)*+"|[\[{]\s*+[\]}]'
+_TOO_MANY_VALUES = rf"(?=\s*+[\[{{])(?:(?:{_JSON_PART}){{0,5}}+[\[{{,]){{{MAX_JSON_VALUES}}}+"
 
 
 def printable(text: str) -> str:
@@ -23,33 +23,37 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[1] or f"\\x{ord(match[0]):02x}", text)
 
 
-def encoding_of(data: bytes) -> str:
-    """The encoding of a file that starts with `data`."""
-    for bom, encoding in _BOMS:
-        if data.startswith(bom):
-            return encoding
-    # With no BOM, mostly-ASCII UTF-16 shows as a zero in every other byte, which no real UTF-8 has.
-    even, odd = data[:1024:2], data[1:1024:2]
-    if len(data) >= 2 and odd.count(0) > len(odd) // 2 and even.count(0) <= len(even) // 8:
-        return "utf-16-le"
-    if len(data) >= 2 and even.count(0) > len(even) // 2 and odd.count(0) <= len(odd) // 8:
-        return "utf-16-be"
-    return "utf-8-sig"
+def check_json_size(text: str | bytes) -> None:
+    """Call this before parsing untrusted JSON: two bytes of it can become hundreds in memory."""
+    if len(text) < MAX_JSON_VALUES:
+        return
+    if isinstance(text, bytes):
+        text = text.decode(json.detect_encoding(text), "replace")
+    if sum(map(text.count, ",[{")) >= MAX_JSON_VALUES and re.match(_TOO_MANY_VALUES, text):
+        raise InputError(f"The JSON has more than {MAX_JSON_VALUES:,} values, the most that is accepted.")
+
+
+def without_bom(code: str) -> str:
+    """For code that a caller decoded: Python's `open` and Node's `readFile` both leave the BOM in."""
+    return code.removeprefix("\ufeff")
+
+
+def unix_newlines(text: str) -> str:
+    """A lone CR ends a line only in a text that has no other line ending: elsewhere it is content."""
+    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
 def decode(data: bytes, source: str) -> str:
     """The text in `data`, with its lines ended by a line feed. `source` names it in an error."""
-    encoding = encoding_of(data)
+    encoding = json.detect_encoding(data)
     try:
-        text = data.decode(encoding)
+        return unix_newlines(data.decode(encoding))
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(encoding, "replace").count("\n") + 1
         raise InputError(
             f"{source}, line {line}: byte 0x{error.object[error.start]:02X} is not valid "
             f"{encoding.removesuffix('-sig').upper()}. Save the file as UTF-8."
         ) from None
-    # A lone CR ends a line only in a file that has no other line ending: elsewhere it is content.
-    return text.replace("\r\n", "\n") if "\n" in text else text.replace("\r", "\n")
 
 
 def read_stream(stream: BinaryIO, source: str, limit: int) -> bytes:

@@ -2,12 +2,14 @@
 
 import json
 import os
+from contextlib import closing
 
 import pytest
 
 from tests.support.batch import job
 from toolkit import Limits
 from toolkit.batch import lines
+from toolkit.batch.results import Results
 from toolkit.errors import InputError
 from toolkit.grading import contents
 from toolkit.grading.job import JobReader
@@ -41,6 +43,14 @@ def read(line, root=None, **ceiling):
         ("[" * 100_000, "nested too deeply"),
         ('{"id": 1, "id": 2}', "'id' is given twice"),
         ({"id": 1, "lang": "python"}, "'code' is missing"),
+        ('{"cases": [' + "{}," * 600_000 + "{}]}", "more than 500,000 values"),
+        (job(1, cases=[3]), r"cases\[0\] must be an object"),
+        (job(1, cases=[{"expected": {"path": "a"}}]), r"Unknown key 'path' in cases\[0\].expected"),
+        (job(1, files={"lang": None}), "files.lang must be a string"),
+        (job(1, files={"\ud800": 1}), "must be a string"),
+        (job(1, **{"\ud800": 1}), "Unknown key"),
+        (job(1, cases=CASE, compare="exact\n"), "compare must be"),
+        (job(None), "'id' is missing"),
         (job(True), "id must be"),
         (job(""), "id must be"),
         (job(1, format=2), "reads format 1"),
@@ -133,3 +143,22 @@ def test_an_unreadable_line_costs_no_other(tmp_path, monkeypatch):
         with pytest.raises(InputError, match=message):
             lines.parse(line)
     assert third == (3, '{"id": 3}')
+
+
+def test_a_line_with_no_end_ends_the_reading():
+    with open("/dev/zero", "rb") as zeros:
+        [(number, line)] = lines.numbered(zeros)
+    with pytest.raises(InputError, match="longer than 64M, and seems to have no end"):
+        lines.parse(line)
+    assert number == 1
+
+
+def test_a_result_of_too_many_values_is_refused_and_kept(tmp_path):
+    content = '{"format": 1, "id": 1, "status": "ok", "cases": [' + "{}," * 600_000 + "{}]}\n"
+    (tmp_path / "out").write_text(content)
+    with (
+        closing(Results(tmp_path / "out", resume=True, overwrite=False)) as results,
+        pytest.raises(InputError, match="line 1: not a result"),
+    ):
+        list(results.earlier())
+    assert (tmp_path / "out").read_text() == content

@@ -1,16 +1,18 @@
 """`toolkit repl`, through a real terminal."""
 
 import contextlib
-import io
 import re
+import select
 import stat
+import subprocess
 
 import pexpect
 import pytest
 
 from tests.support import TOOLKIT, run_cli
 from toolkit import runtimes, settings
-from toolkit.cli.prompt import from_pipe, is_whole
+from toolkit.errors import InputError
+from toolkit.runtimes.pieces import is_whole, split
 
 ENTER, UP, CTRL_C, CTRL_D = "\r", "\x1b[A", "\x03", "\x04"
 READING = "\x1b[?2004h"  # The prompt turns bracketed paste on as it starts to read.
@@ -118,9 +120,25 @@ def test_enter_waits_for_whole_code(lang, whole, unfinished):
     ],
     ids=["else", "blank lines", "javascript", "long"],
 )
-def test_a_pipe_is_not_cut_in_the_middle_of_a_statement(lang, pieces, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(pieces).encode())))
-    assert list(from_pipe(runtimes.find(lang))) == pieces
+def test_a_pipe_is_not_cut_in_the_middle_of_a_statement(lang, pieces):
+    assert list(split(["\n".join(pieces)], runtimes.find(lang), 1 << 20)) == pieces
+
+
+def test_half_a_line_is_waited_for_but_not_without_end():
+    python = runtimes.find("python")
+    assert list(split(["if 0: pass\r\nel", "se: 1\r", "\n2"], python, 99)) == ["if 0: pass\nelse: 1", "2"]
+    with pytest.raises(InputError, match="larger than 99 bytes"):
+        list(split(iter(lambda: "(\n", None), python, 99))
+
+
+def test_a_pipe_gets_an_answer_to_each_whole_piece_while_it_is_open():
+    command = [TOOLKIT, "repl", "--backend", "bubblewrap", "--lang", "python"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as process:
+        for code, answer in [(b"1+1\n", 2), (b"3\ndef f():\n", 3), (b"  return 4\n\nf()\n", 4)]:
+            process.stdin.write(code)
+            assert select.select([process.stdout], [], [], 60)[0]
+            assert process.stdout.readline() == b"=> %d\n" % answer
+    assert process.returncode == 0
 
 
 def test_from_a_pipe_it_prints_only_results_and_fails_if_one_did():

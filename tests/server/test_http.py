@@ -88,6 +88,14 @@ def test_bad_requests_get_errors_and_the_server_goes_on(open_server):
         assert python(client, "1 #" + "x" * 5 * 2**20) == "=> 1"
 
 
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_message_of_millions_of_values_is_refused(open_server, chunked):
+    parts = [b'{"jsonrpc":"2.0","id":1,"method":"ping","params":{"a":[', b"{}," * 5_000_000, b"0]}}"]
+    reply = post(open_server.url, content=iter(parts) if chunked else b"".join(parts))
+    assert reply.status_code == 413
+    assert "more than 500,000 values" in reply.json()["error"]["message"]
+
+
 def test_with_no_identity_state_lasts_only_under_a_handle(open_server):
     with connect(open_server.url) as client:
         handle = handle_in(python(client, "x = 1"))

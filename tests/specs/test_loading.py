@@ -150,6 +150,11 @@ def test_a_path_with_no_spec(tmp_path, name, cause):
         load_paths([tmp_path / name])
 
 
+def test_a_test_moves_to_just_before_the_first_that_needs_it():
+    rest = "    dependencies: [d]\n  - name: b\n  - name: c\n  - {name: d, dependencies: [c]}\n  - name: e"
+    assert [case.test.name for case in load_text(TEST + rest).cases] == list("cdabe")
+
+
 def test_a_long_chain_of_dependencies_is_ordered():
     tests = "".join(f"  - {{name: t{n}, dependencies: [t{n + 1}]}}\n" for n in range(1500))
     cases = load_text(TEST + tests + "  - name: t1500").cases

@@ -208,7 +208,7 @@ def formats():
         yield from _fields(name, cls)
     [module] = re.findall(r"(\w{64})  aos.wasm", (runtimes.IMAGES / "ao" / "build.sh").read_text())
     yield f"AO store {store.FORMAT} holds the memory of module {module}"
-    yield from (f"batch job.{key}" for key in job._KEYS)
+    yield from (f"batch job.{key}" for key in job.JobKeys.model_fields)
     yield from (f"batch job.compare may be {name}" for name in comparison.COMPARISONS)
 
 

@@ -1,7 +1,7 @@
 """Runs jobs on a Ray cluster: one actor on each node, with a `Machine` of its own.
 
 The invariant: a job is with one actor at a time, and only this process writes results. So however nodes
-come to grief, no job has two.
+fail, no job has two results.
 """
 
 import logging
@@ -21,8 +21,9 @@ from toolkit.grading.job import Job
 from toolkit.sessions.pool import MAX_SIZE
 
 ATTEMPTS = 3
-"""Of one job, and of one node's actor."""
-_PATIENCE = 10.0
+"""How often a job is tried, and how often a node's actor is started."""
+_CONNECT_TIMEOUT = 10.0
+_SLOW_START_SECONDS = 30.0
 
 
 class _Actor:
@@ -54,7 +55,7 @@ class _Node:
     actor: Any = None
 
 
-def _reach(address: str) -> None:
+def _check_reachable(address: str) -> None:
     """Ray tries a dead address for minutes, and takes some words to mean that it should start a cluster."""
     if address == "auto":
         return
@@ -62,19 +63,19 @@ def _reach(address: str) -> None:
         parts = urlsplit(f"//{address}")
         if not (parts.hostname and parts.port):
             raise ValueError
-        socket.create_connection((parts.hostname, parts.port), _PATIENCE).close()
+        socket.create_connection((parts.hostname, parts.port), _CONNECT_TIMEOUT).close()
     except ValueError:
         raise InputError(f"--ray takes the head's HOST:PORT, or auto, not {address!r:.60}.") from None
     except OSError as error:
         raise ToolkitError(f"No Ray head answers at {address}: {error.strerror or error}.") from None
 
 
-def _gist(error: BaseException) -> str:
+def _last_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[-1][:300]
 
 
 def _connect(address: str) -> Any:
-    _reach(address)
+    _check_reachable(address)
     try:
         import ray
     except ImportError:
@@ -86,7 +87,8 @@ def _connect(address: str) -> Any:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # Ray has no class for these: it raises ConnectionError and others.
         raise ToolkitError(
-            f"Cannot join the Ray cluster at {address}: {_gist(error)}\nRun the batch on one of its nodes."
+            f"Cannot join the Ray cluster at {address}: {_last_line(error)}\n"
+            "Run the batch on one of its nodes."
         ) from None
     return ray
 
@@ -94,10 +96,10 @@ def _connect(address: str) -> Any:
 class Cluster:
     """`size` is for each node, and is by default its CPUs."""
 
-    def __init__(self, address: str, size: int | None, setup: Setup, tell: Progress) -> None:
+    def __init__(self, address: str, size: int | None, setup: Setup, notify: Progress) -> None:
         self._ray = _connect(address)
         self._setup = setup
-        self._tell = tell
+        self._notify = notify
         self._changed = threading.Condition()
         self._free: deque[tuple[_Node, Any]] = deque()
         self._closed = False
@@ -110,18 +112,18 @@ class Cluster:
             raise ToolkitError(f"The Ray cluster at {address} has no node with a CPU. Start a worker.")
         self.slots = sum(node.slots for node in self._nodes)
         for node in list(self._nodes):
-            threading.Thread(target=self._tend, args=[node], daemon=True).start()
+            threading.Thread(target=self._keep_actor, args=[node], daemon=True).start()
 
-    def _tend(self, node: _Node) -> None:
+    def _keep_actor(self, node: _Node) -> None:
         """Keep an actor on the node, for as long as that can be done."""
         for _ in range(ATTEMPTS):
             try:
                 actor = self._start(node)
             except self._ray.exceptions.RayActorError:
-                self._tell(f"lost the worker on {node.address} as it started")
+                self._notify(f"lost the worker on {node.address} as it started")
                 continue
             except (ToolkitError, self._ray.exceptions.RayError) as error:
-                why = str(error) if isinstance(error, ToolkitError) else _gist(error)
+                why = str(error) if isinstance(error, ToolkitError) else _last_line(error)
                 break
             with self._changed:
                 node.actor = actor
@@ -130,7 +132,7 @@ class Cluster:
                 self._changed.wait_for(lambda: node.actor is None or self._closed)
                 if self._closed:
                     return
-            self._tell(f"lost the worker on {node.address}, so its jobs run again")
+            self._notify(f"lost the worker on {node.address}, so its jobs run again")
             self._ray.kill(actor)
         else:
             why = f"Its worker was lost {ATTEMPTS} times."
@@ -138,7 +140,7 @@ class Cluster:
             self._nodes.remove(node)
             self._changed.notify_all()
             if not self._closed:
-                self._tell(f"going on without the node {node.address}. {why}")
+                self._notify(f"going on without the node {node.address}. {why}")
 
     def _start(self, node: _Node) -> Any:
         ray = self._ray
@@ -148,8 +150,8 @@ class Cluster:
             scheduling_strategy=ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node.id, False),
         )(_Actor).remote()
         started = actor.start.remote(__version__, node.slots, self._setup)
-        if not ray.wait([started], timeout=3 * _PATIENCE)[0]:
-            self._tell(f"waiting for Ray to free the CPUs of {node.address}")
+        if not ray.wait([started], timeout=_SLOW_START_SECONDS)[0]:
+            self._notify(f"waiting for Ray to free the CPUs of {node.address}")
         if error := self._get(started):
             raise error
         return actor
@@ -171,7 +173,7 @@ class Cluster:
                 answer: dict[str, Any] | ToolkitError = self._get(actor.run.remote(job))
             except self._ray.exceptions.RayError as error:
                 lost = not isinstance(error, self._ray.exceptions.RayTaskError)
-                answer = ToolkitError(f"Ray could not run it: {_gist(error)}")
+                answer = ToolkitError(f"Ray could not run it: {_last_line(error)}")
             finally:
                 self._give_back(node, actor, lost)
             if isinstance(answer, dict):

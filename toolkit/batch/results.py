@@ -16,6 +16,7 @@ from typing import Any
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading import FORMAT
 from toolkit.grading.job import Id
+from toolkit.text import check_json_size
 
 _OPENING = b'{"format": %d, "id": ' % FORMAT
 
@@ -56,12 +57,12 @@ class Results:
         self._size = 0
         try:
             if self.resumable:
-                self._take_over(resume, overwrite)
+                self._lock_and_check(resume, overwrite)
         except BaseException:
             self._file.close()
             raise
 
-    def _take_over(self, resume: bool, overwrite: bool) -> None:
+    def _lock_and_check(self, resume: bool, overwrite: bool) -> None:
         try:
             _lock(self._file.fileno())
         except (BlockingIOError, PermissionError):
@@ -95,8 +96,9 @@ class Results:
             self._append(b"\n")
 
     def _read(self, line: bytes, number: int) -> tuple[Id, str] | None:
-        """None for a torn line."""
+        """Return None for a last line that was only partly written."""
         with suppress(ValueError, KeyError, TypeError, RecursionError):
+            check_json_size(line)
             result = json.loads(line)
             if result["format"] == FORMAT:
                 return result["id"], outcome(result)

@@ -33,10 +33,12 @@ class Runner(Protocol):
 @dataclass
 class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
-    """Of all the results, the earlier ones included."""
+    """How many results have each outcome, the earlier ones included."""
     earlier: int = 0
     bad: int = 0
     unfinished: int = 0
+    stopped_by: KeyboardInterrupt | ToolkitError | None = None
+    resumable: bool = False
 
     @property
     def exit_code(self) -> int:
@@ -60,7 +62,7 @@ class Batch:
         self._fatal: BaseException | None = None
         self._stopping = False
 
-    def run(self, numbered: Iterable[tuple[int, str]], runner: Runner) -> None:
+    def run(self, numbered: Iterable[tuple[int, lines.Line]], runner: Runner) -> None:
         """Closes the runner. Whatever it raises, each job that finished has been written, if it could be."""
         held = runner.slots + 2
         room = threading.Semaphore(held)
@@ -70,7 +72,7 @@ class Batch:
                     room.acquire()
                     if self._fatal:
                         break
-                    threads.submit(self._see_through, runner, number, job, room.release)
+                    threads.submit(self._run_job, runner, number, job, room.release)
                 for _ in range(held):
                     if not self._fatal:
                         room.acquire()
@@ -80,7 +82,7 @@ class Batch:
         if self._fatal:
             raise self._fatal
 
-    def _to_run(self, numbered: Iterable[tuple[int, str]]) -> Iterable[tuple[int, Job]]:
+    def _to_run(self, numbered: Iterable[tuple[int, lines.Line]]) -> Iterable[tuple[int, Job]]:
         with closing(Ids()) as ids:
             for id, name in self._results.earlier():
                 ids.note_finished(id)
@@ -96,14 +98,14 @@ class Batch:
                 except InputError as error:
                     self._refuse(number, error)
 
-    def _see_through(self, runner: Runner, number: int, job: Job, done: Callable[[], None]) -> None:
+    def _run_job(self, runner: Runner, number: int, job: Job, done: Callable[[], None]) -> None:
         try:
             try:
                 result = runner.run(job)
             except InputError as error:
                 self._refuse(number, error)
             except ToolkitError as error:
-                self._leave(number, error)
+                self._leave_for_resume(number, error)
             else:
                 self._record(number, job, result)
         except BaseException as error:
@@ -129,7 +131,7 @@ class Batch:
             self._tally.bad += 1
             self._on_line(number, str(error))
 
-    def _leave(self, number: int, error: ToolkitError) -> None:
+    def _leave_for_resume(self, number: int, error: ToolkitError) -> None:
         with self._lock:
             if self._stopping or self._fatal:
                 return

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
-from typer.main import get_command
+from typer.main import get_group
 
 from toolkit import __version__
 from toolkit.errors import ToolkitError
@@ -40,9 +40,9 @@ class _LazyGroup(TyperGroup):
         # For a misspelt name, load them all: Typer suggests the nearest of those it has.
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             if name not in self.commands:
-                subcommand = import_module(f"toolkit.cli.{name}").app
-                subcommand._add_completion = False
-                self.add_command(get_command(subcommand), name)
+                group = get_group(import_module(f"toolkit.cli.{name}").app)
+                first, *others = group.commands.values()
+                self.add_command(group if others else first, name)
                 self.commands[name].name = name
         return self.commands.get(cmd_name)
 
@@ -56,7 +56,7 @@ class _LazyGroup(TyperGroup):
             print(printable(f"toolkit: {error}"), file=sys.stderr)
             raise typer.Exit(error.exit_code) from None
         except OSError as error:
-            # Or Python tries the unwritten output again as it exits, and complains.
+            # Discard stdout: Python would otherwise try the unwritten output again as it exits.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
             if isinstance(error, BrokenPipeError):
                 raise typer.Exit(_BROKEN_PIPE) from None

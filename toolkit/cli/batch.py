@@ -3,7 +3,8 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated
@@ -11,29 +12,29 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from toolkit import backends
 from toolkit.backends.base import to_stderr
 from toolkit.cli import options, render
 from toolkit.cli.workspace import EachLanguageFlags
-from toolkit.errors import InputError, ToolkitError
+from toolkit.errors import ToolkitError
 from toolkit.text import printable
 from toolkit.units import format_count
 
 if TYPE_CHECKING:
-    from toolkit.batch.run import Runner, Tally
-    from toolkit.batch.source import Source
+    from toolkit.batch.run import Tally
 
 app = typer.Typer()
 _INTERRUPTED = render.EXIT_CODES["interrupted"]
 
 
 @contextmanager
-def _progress(source: "Source", out: Path | None) -> Iterator[Callable[[int, str | None], None]]:
+def _progress(
+    name: str, out: Path | None, count: Callable[[], int | None]
+) -> Iterator[Callable[[int, str | None], None]]:
     """Reports each line's fault, under a bar if there is a terminal that the results do not fill."""
 
     def report(number: int, fault: str | None) -> None:
         if fault:
-            to_stderr(printable(f"{source.name}, line {number}: {fault}"))
+            to_stderr(printable(f"{name}, line {number}: {fault}"))
 
     if not os.isatty(2) or (out is None and os.isatty(1)):
         yield report
@@ -45,7 +46,7 @@ def _progress(source: "Source", out: Path | None) -> Iterator[Callable[[int, str
     with progress.Progress(
         *columns, console=screen, transient=True, redirect_stdout=False, refresh_per_second=4
     ) as bar:
-        task = bar.add_task("", total=source.count())
+        task = bar.add_task("", total=count())
 
         def advance(number: int, fault: str | None) -> None:
             report(number, fault)
@@ -93,49 +94,36 @@ def batch(
         str | None, Option(metavar="ADDRESS", help="Run on this Ray cluster, with --jobs for each node.")
     ] = None,
     sandbox: options.SandboxFlags,
-    furnishing: EachLanguageFlags,
+    workspace: EachLanguageFlags,
 ) -> None:
     """Run many programs, each in a clean sandbox, and grade their output.
 
     A job is a line such as {"id": 1, "lang": "python", "code": "print(1)"}. It may lower the limits given
     here, but never raise them.
     """
-    from toolkit.batch.results import Results
-    from toolkit.batch.run import Batch, Tally
-    from toolkit.batch.source import Source
-    from toolkit.grading.grader import Machine, Setup
-    from toolkit.grading.job import JobReader
+    from toolkit.batch.jobs_file import run_file
+    from toolkit.grading.grader import Setup
 
-    began, tally = monotonic(), Tally()
-    out = None if str(out) == "-" else out
-    setup = Setup(isolation.lower(), sandbox.choice, furnishing.workspaces())
-    with ExitStack() as stack:
-        # All that can be refused comes before the results file is touched.
-        source = stack.enter_context(closing(Source(file, root)))
-        source.refuse_as_output(out)
-        reader = JobReader(sandbox.limits, source.root)
-        runner: Runner = Machine(jobs, setup)
-        if ray is None:
-            backends.choose(sandbox.choice)
-        else:
-            from toolkit.batch.cluster import Cluster
-
-            runner = Cluster(ray, jobs, setup, lambda text: to_stderr(printable(text)))
-        stack.callback(runner.close)
-        results = stack.enter_context(closing(Results(out, resume=resume, overwrite=overwrite)))
-        try:
-            with _progress(source, out) as on_line:
-                Batch(reader, results, tally, on_line).run(source.lines, runner)
-            code = tally.exit_code
-        except KeyboardInterrupt:
-            to_stderr("Interrupted.")
-            code = _INTERRUPTED
-        except InputError:
-            raise
-        except ToolkitError as error:
-            to_stderr(str(error))
-            code = error.exit_code
+    began = monotonic()
+    path, out = (None if str(each) == "-" else each for each in (file, out))
+    tally = run_file(
+        path,
+        out,
+        Setup(isolation.lower(), sandbox.choice, workspace.workspaces()),
+        sandbox.limits,
+        root=root,
+        size=jobs,
+        ray=ray,
+        resume=resume,
+        overwrite=overwrite,
+        notify=lambda text: to_stderr(printable(text)),
+        watch=partial(_progress, str(path or "stdin"), out),
+    )
+    code = tally.exit_code
+    if error := tally.stopped_by:
+        to_stderr(printable(str(error)) or "Interrupted.")
+        code = error.exit_code if isinstance(error, ToolkitError) else _INTERRUPTED
     _summarise(tally, monotonic() - began)
-    if results.resumable and code in (_INTERRUPTED, ToolkitError.exit_code):
+    if tally.resumable and code in (_INTERRUPTED, ToolkitError.exit_code):
         to_stderr(f"The results in {out} are safe. Give --resume to run the rest.")
     raise typer.Exit(code)

@@ -1,48 +1,52 @@
 """Reads one whole piece of code at a time: from a terminal with editing and history, or from a pipe."""
 
+import codecs
+import json
 import os
 import re
+import select
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
+from time import monotonic
 from typing import Any
 
-from toolkit import settings, text
-from toolkit.protocol import frames
+from toolkit import settings
+from toolkit.errors import InputError
+from toolkit.protocol.frames import MAX_CODE
 from toolkit.runtimes import Runtime
+from toolkit.runtimes.pieces import is_whole, split
+from toolkit.units import MIB
 
-_OPENS, _CLOSES = r"[(\[{]", r"[)\]}]"
 _INDENT = "    "
-_LONG_PIECE = 16 << 10
+_PAUSE_SECONDS = 0.05
+_BURST_SECONDS = 1.0
 
 
-def is_whole(code: str, runtime: Runtime) -> bool:
-    """Whether Enter should evaluate `code`, by the patterns under `prompt` in the manifest."""
-    rules = runtime.prompt
-    # Each string or comment becomes a mark, so that what it holds does not count and its line is not blank.
-    bare = re.sub(rules.get("skip", "(?!)"), "~", code)
-    depth = len(re.findall(rules.get("opens", _OPENS), bare)) - len(
-        re.findall(rules.get("closes", _CLOSES), bare)
-    )
-    return depth <= 0 and not re.search(rules.get("unfinished", "(?!)"), bare)
+def _read_burst() -> bytes:
+    """Read stdin until its writer pauses, so that an `else` that is on its way stays with its `if`."""
+    burst = bytearray(more := os.read(0, MIB))
+    deadline = monotonic() + _BURST_SECONDS
+    while more and len(burst) <= MAX_CODE:
+        wait = _PAUSE_SECONDS if monotonic() < deadline else 0
+        # Windows cannot watch a pipe, so there each read is a burst.
+        if sys.platform == "win32" or not select.select([0], [], [], wait)[0]:
+            break
+        burst += (more := os.read(0, MIB))
+    return bytes(burst)
 
 
 def from_pipe(runtime: Runtime) -> Iterator[str]:
-    """Lines are gathered until they are whole, and until what follows is not indented or an `else`."""
-    source = text.decode(
-        text.read_stream(sys.stdin.buffer, "Standard input", frames.MAX_CODE), "Standard input"
-    )
-    goes_on = re.compile(rf"[ \t]|{runtime.prompt.get('continues', '(?!)')}")
-    start = retry = 0
-    for gap in re.finditer(r"\n(?:[ \t]*\n)*", source):
-        if gap.end() < retry or goes_on.match(source, gap.end()):
-            continue
-        if is_whole(code := source[start : gap.end() - 1], runtime):
-            start = gap.end()
-            yield code
-        elif len(code) > _LONG_PIECE:  # Each look reads all of it again, so look ever less often.
-            retry = gap.end() + len(code) // 4
-    yield source[start:]
+    first = _read_burst()
+    bursts = codecs.iterdecode(chain([first], iter(_read_burst, b"")), json.detect_encoding(first))
+    try:
+        yield from split(bursts, runtime, MAX_CODE)
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"Standard input: byte 0x{error.object[error.start]:02X} is not valid {error.encoding.upper()}. "
+            "Save the file as UTF-8."
+        ) from None
 
 
 def _history(runtime: Runtime) -> Any:

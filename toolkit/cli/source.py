@@ -1,5 +1,6 @@
 """Takes code from the command line: an argument, a file, or standard input."""
 
+import json
 import os
 import re
 import sys
@@ -42,7 +43,7 @@ class CodeCommand(TyperCommand):
                 flags.append(word)
                 if takes_value.get(word):
                     if (value := next(words, None)) is None:
-                        return super().parse_args(ctx, flags)  # Which says that the value is missing.
+                        return super().parse_args(ctx, flags)  # Typer says that the value is missing.
                     flags.append(value)
             else:
                 arguments.append(word)
@@ -68,7 +69,7 @@ def read_code(code: str | None, file: Path | None) -> str:
             data = stream.read(room + 1)
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror}.") from None
-    if len(data) > (frames.MAX_CODE + 3 if text.encoding_of(data) == "utf-8-sig" else room):
+    if len(data) > (frames.MAX_CODE + 3 if json.detect_encoding(data).startswith("utf-8") else room):
         raise InputError(
             f"{name} is larger than {format_size(frames.MAX_CODE)}, the most code that is accepted."
         )

@@ -5,10 +5,12 @@ The invariant: no file is read unless its real path is inside the one folder tha
 
 import os
 import stat
-from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import BaseModel, PlainValidator, model_validator
+from pydantic_core import PydanticCustomError
 
 from toolkit import text
 from toolkit.errors import InputError
@@ -18,57 +20,58 @@ MAX_FILE = 64 * MIB
 MAX_JOB = 256 * MIB
 
 
-def fields(
-    value: object, name: str, known: Collection[str], required: Collection[str] = ()
-) -> dict[str, Any]:
-    """An object's keys, less those that are null, as a table's empty cells are when it is exported."""
-    if not isinstance(value, dict):
-        raise InputError(f"{name} must be an object with the keys {', '.join(known)}, not {value!r:.60}.")
-    for key in value:
-        if key not in known:
-            near = get_close_matches(key[:60].lower(), known, 1)
-            hint = f"Did you mean {near[0]!r}?" if near else f"The keys are: {', '.join(known)}."
-            raise InputError(f"Unknown key {key!r:.60} in {name}. {hint}")
-    for key in required:
-        if value.get(key) is None:
-            raise InputError(f"The key {key!r} is missing from {name}.")
-    return {key: each for key, each in value.items() if each is not None}
+class JobPart(BaseModel, strict=True):
+    """An object in a job's line. A null counts as left out, as an exported table's empty cell does."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_keys(cls, value: object) -> object:
+        if not isinstance(value, dict):
+            return value
+        known = cls.model_fields
+        for key in value:
+            if key not in known:
+                near = get_close_matches(key[:60].lower(), known, 1)
+                hint = f"Did you mean {near[0]!r}?" if near else f"The keys are: {', '.join(known)}."
+                raise PydanticCustomError("unknown_key", hint, {"key": f"{key!r:.60}"})
+        return {key: each for key, each in value.items() if each is not None}
 
 
-def switch(value: object, name: str) -> bool:
-    if not isinstance(value, bool):
-        raise InputError(f"{name} must be true or false, not {value!r:.60}.")
-    return value
+class HostFile(JobPart):
+    file: str
+    binary: bool | None = None
+
+
+# A plain union would report one error for each of its members.
+Content = Annotated[
+    str | HostFile,
+    PlainValidator(lambda value: value if type(value) is str else HostFile.model_validate(value)),
+]
 
 
 class Contents:
-    """Reads those of one job. Paths start from `root`, which is a real path; without one, none is read."""
+    """Reads one job's texts. Paths start from `root`, a real path; without one, no file is read."""
 
     def __init__(self, root: Path | None) -> None:
         self._root = root
         self._room = MAX_JOB
 
-    def read(self, value: object, name: str, *, binary: bool = False) -> bytes:
+    def read(self, value: Content, name: str, *, binary: bool = False) -> bytes:
         if isinstance(value, str):
             try:
                 return value.encode()
             except UnicodeEncodeError as error:
                 raise InputError(f"{name} is not valid Unicode at character {error.start + 1}.") from None
-        if not isinstance(value, dict):
-            raise InputError(f'{name} must be a string or {{"file": PATH}}, not {value!r:.60}.')
-        given = fields(value, name, ("file", "binary"), ("file",))
-        data = self._load(given["file"], name)
-        if switch(given.get("binary", binary), f"{name}.binary"):
+        what = f"{name}: {value.file!r:.200}"
+        data = self._load(value.file, what)
+        if binary if value.binary is None else value.binary:
             return data
         try:
-            return text.decode(data, f"{name}: {given['file']!r:.200}").encode()
+            return text.decode(data, what).encode()
         except InputError as error:
             raise InputError(f'{error} Or add "binary": true.') from None
 
-    def _load(self, path: object, name: str) -> bytes:
-        if not isinstance(path, str):
-            raise InputError(f"{name}.file must be a path, not {path!r:.60}.")
-        what = f"{name}: {path!r:.200}"
+    def _load(self, path: str, what: str) -> bytes:
         if self._root is None:
             raise InputError(f"{what} is not read, since jobs from a pipe have no folder. Give --root DIR.")
         try:

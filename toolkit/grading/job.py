@@ -8,21 +8,34 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field, ValidationError, create_model
+
 from toolkit import limits, runtimes
 from toolkit.errors import InputError
 from toolkit.files.work_folder import clean
 from toolkit.grading import FORMAT
 from toolkit.grading.comparison import COMPARISONS
-from toolkit.grading.contents import Contents, fields, switch
+from toolkit.grading.contents import Content, Contents, JobPart
 from toolkit.limits import Limits, chosen
 
 MAX_ID = 1000
 MAX_CASES = 10_000
 MAX_FILES = 10_000
-_GRADING = ("compare", "checker", "fail_fast")
-_KEYS = ("id", "lang", "code", "stdin", "files", "limits", "cases", *_GRADING, "format")
+# What an error says that each key must be. Any other key holds a content.
+_EXPECTED = {
+    "lang": "be a language's name",
+    "file": "be a path",
+    "files": f"map at most {MAX_FILES:,} paths to their contents",
+    "limits": f"be an object with the keys {', '.join(limits.NAMES)}",
+    "cases": f"be a list of 1 to {MAX_CASES:,} cases",
+    "case": "be an object with the keys stdin, expected",
+    "compare": f"be {' or '.join(COMPARISONS)}",
+    "checker": "be an object with the keys lang, code",
+    **dict.fromkeys(("binary", "fail_fast"), "be true or false"),
+}
 
 Id = str | int
+_OwnLimits = tuple[tuple[str, Any], ...]
 
 
 @dataclass(frozen=True)
@@ -50,10 +63,58 @@ class Job:
     fail_fast: bool
 
 
+class _ProgramKeys(JobPart):
+    lang: str
+    code: Content
+
+
+class _CaseKeys(JobPart):
+    stdin: Content = ""
+    expected: Content | None = None
+
+
+_LIMITS: dict[str, Any] = dict.fromkeys(limits.NAMES, (Any, None))
+_LimitKeys = create_model("_LimitKeys", __base__=JobPart, **_LIMITS)
+
+
+class JobKeys(_ProgramKeys):
+    """A job as it is written."""
+
+    id: Any
+    stdin: Content = ""
+    files: dict[str, Content] = Field({}, max_length=MAX_FILES)
+    limits: _LimitKeys = _LimitKeys()  # type: ignore[valid-type]
+    cases: list[_CaseKeys] = Field([], min_length=1, max_length=MAX_CASES, fail_fast=True)
+    compare: str = Field("exact", pattern=f"^({'|'.join(COMPARISONS)})$")
+    checker: _ProgramKeys | None = None
+    fail_fast: bool = False
+    format: Any = FORMAT
+
+
+def _validate(line: dict[str, Any]) -> JobKeys:
+    try:
+        return JobKeys.model_validate(line)
+    except ValidationError as invalid:
+        error = invalid.errors(include_url=False)[0]
+    at = error["loc"]
+    if error["type"] == "missing":
+        raise InputError(f"The key {at[-1]!r} is missing from {_place(at[:-1])}.")
+    if error["type"] == "unknown_key":
+        raise InputError(f"Unknown key {error['ctx']['key']} in {_place(at)}. {error['msg']}")
+    key = "" if at[:-1] == ("files",) else at[-1] if isinstance(at[-1], str) else "case"
+    expected = _EXPECTED.get(key, 'be a string or {"file": PATH}')
+    raise InputError(f"{_place(at)} must {expected}, not {error['input']!r:.60}.")
+
+
+def _place(at: tuple[str | int, ...]) -> str:
+    steps = (f".{step}" if str(step).isidentifier() else f"[{step!r:.60}]" for step in at)
+    return "".join(steps)[1:200] or "the job"
+
+
 def id_of(line: dict[str, Any]) -> Id:
-    value = line.get("id")
-    if value is None:
-        fields(line, "the job", _KEYS, ("id",))
+    """Read the id alone, so that a job that already has a result needs no more checking."""
+    if (value := line.get("id")) is None:
+        _validate(line)
     if not isinstance(value, str | int) or isinstance(value, bool) or not 0 < len(str(value)) <= MAX_ID:
         raise InputError(
             f"id must be a whole number or a string of 1 to {MAX_ID} characters, not {value!r:.60}."
@@ -70,40 +131,32 @@ class JobReader:
     def read(self, line: dict[str, Any]) -> Job:
         if line.get("format") not in (None, FORMAT):
             raise InputError(f"This toolkit reads format {FORMAT} of a job, not {line['format']!r:.60}.")
-        given = fields(line, "the job", _KEYS, ("id", "lang", "code"))
-        _refuse_conflicts(given)
-        compare = given.get("compare", "exact")
-        if not isinstance(compare, str) or compare not in COMPARISONS:
-            raise InputError(f"compare must be {' or '.join(COMPARISONS)}, not {compare!r:.60}.")
-        contents = Contents(self._root)
-        checker = None
-        if "checker" in given:
-            keys = ("lang", "code")
-            checker = self._program(fields(given["checker"], "checker", keys, keys), contents, "checker.")
+        _refuse_conflicts({key for key, value in line.items() if value is not None})
+        given, contents = _validate(line), Contents(self._root)
+        asked = ((name, value) for name, value in vars(given.limits).items() if value is not None)
+        own = tuple((name, limits.parse_limit(name, value, f"limits.{name}")) for name, value in asked)
         return Job(
-            id_of(given),
-            self._program(given, contents),
-            contents.read(given.get("stdin", ""), "stdin"),
-            _files(given.get("files", {}), contents),
-            _cases(given["cases"], contents, checker) if "cases" in given else [],
-            compare,
-            checker,
-            switch(given.get("fail_fast", False), "fail_fast"),
+            id_of(line),
+            self._program(given, own, contents, "code"),
+            contents.read(given.stdin, "stdin"),
+            _read_files(given, contents),
+            _read_cases(given, contents),
+            given.compare,
+            self._program(given.checker, (), contents, "checker.code") if given.checker else None,
+            given.fail_fast,
         )
 
-    def _program(self, given: dict[str, Any], contents: Contents, prefix: str = "") -> Program:
-        runtime = runtimes.find(given["lang"])
+    def _program(self, given: _ProgramKeys, own: _OwnLimits, contents: Contents, name: str) -> Program:
+        runtime = runtimes.find(given.lang)
         if not runtime.program:
             raise InputError(f"{runtime.name} has no whole programs, so it cannot run in a batch.")
-        asked = fields(given.get("limits", {}), "limits", limits.NAMES)
-        own = tuple((name, limits.parse_limit(name, each, f"limits.{name}")) for name, each in asked.items())
         try:
-            code = contents.read(given["code"], f"{prefix}code").decode()
+            code = contents.read(given.code, name).decode()
         except UnicodeDecodeError:
-            raise InputError(f"{prefix}code must be text. Save it as UTF-8.") from None
+            raise InputError(f"{name} must be text. Save it as UTF-8.") from None
         return Program(runtime.name, code, self._limits(runtime, own))
 
-    def _within_ceiling(self, runtime: runtimes.Runtime, own: tuple[tuple[str, Any], ...]) -> Limits:
+    def _within_ceiling(self, runtime: runtimes.Runtime, own: _OwnLimits) -> Limits:
         ceiling = runtime.limits_for(self._ceiling)
         for name, value in own:
             if (most := getattr(ceiling, name)) is not None and value > most:
@@ -114,9 +167,9 @@ class JobReader:
         return Limits(**{name: getattr(held, name) for name in limits.NAMES})
 
 
-def _refuse_conflicts(given: dict[str, Any]) -> None:
+def _refuse_conflicts(given: set[str]) -> None:
     if "cases" not in given:
-        for key in _GRADING:
+        for key in ("compare", "checker", "fail_fast"):
             if key in given:
                 raise InputError(f"{key} has no effect without cases. Add them, or remove it.")
     elif "stdin" in given:
@@ -125,23 +178,21 @@ def _refuse_conflicts(given: dict[str, Any]) -> None:
         raise InputError("Give compare or checker, not both.")
 
 
-def _files(value: object, contents: Contents) -> dict[str, bytes]:
-    if not isinstance(value, dict) or len(value) > MAX_FILES:
-        raise InputError(f"files must map at most {MAX_FILES:,} paths to their contents, not {value!r:.60}.")
+def _read_files(given: JobKeys, contents: Contents) -> dict[str, bytes]:
     files = {}
-    for path, content in value.items():
+    for path, content in given.files.items():
         if not (name := clean(path)) or path.endswith("/") or name in files:
             raise InputError(f"files: {path!r:.60} must name a file in /work, and only once.")
         files[name] = contents.read(content, f"files[{path!r:.60}]", binary=True)
     return files
 
 
-def _cases(value: object, contents: Contents, checker: Program | None) -> list[Case]:
-    if not isinstance(value, list) or not 0 < len(value) <= MAX_CASES:
-        raise InputError(f"cases must be a list of 1 to {MAX_CASES:,} cases, not {value!r:.60}.")
+def _read_cases(given: JobKeys, contents: Contents) -> list[Case]:
     cases = []
-    for index, case in enumerate(value):
-        name, keys = f"cases[{index}]", ("stdin", "expected")
-        given = fields(case, name, keys, () if checker else ("expected",))
-        cases.append(Case(*(contents.read(given.get(key, ""), f"{name}.{key}") for key in keys)))
+    for index, case in enumerate(given.cases):
+        name = f"cases[{index}]"
+        if case.expected is None and not given.checker:
+            raise InputError(f"The key 'expected' is missing from {name}.")
+        stdin = contents.read(case.stdin, f"{name}.stdin")
+        cases.append(Case(stdin, contents.read(case.expected or "", f"{name}.expected")))
     return cases

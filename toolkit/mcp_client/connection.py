@@ -8,11 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolkit import __version__
+from toolkit.errors import InputError
 from toolkit.mcp_client.headers import routing_headers
 from toolkit.mcp_client.reply import Reply, load_json
 from toolkit.mcp_client.stdio import Stdio
 from toolkit.mcp_client.target import Target
 from toolkit.mcp_client.transport import Message, ServerError, Transport
+from toolkit.text import check_json_size
 
 HANDSHAKE_VERSION = "2025-11-25"
 STATELESS_VERSION = "2026-07-28"
@@ -55,7 +57,7 @@ class Connection:
             self._transport = Stdio(target, warnings)
         self._ids = itertools.count(1)
         self._pending: dict[object, _Pending] = {}
-        self._asides: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
         self._input_schemas: dict[str, Any] = {}
         self.version = ""
         self.info: dict[str, Any] = {}
@@ -72,8 +74,8 @@ class Connection:
             if not (isinstance(version, str) and version and version.isascii() and version.isprintable()):
                 raise self._error("its reply to initialize has no protocolVersion")
             self.version, self.info = version, _mapping(result.get("serverInfo"))
-            self._aside({"method": "notifications/initialized"})
-            await asyncio.wait(self._asides, timeout=timeout)
+            self._send_in_background({"method": "notifications/initialized"})
+            await asyncio.wait(self._background, timeout=timeout)
         else:
             self.version = STATELESS_VERSION
             if (result := (await self.request("server/discover", {}, timeout)).result) is None:
@@ -97,7 +99,7 @@ class Connection:
             headers |= routing_headers(message["method"], message.get("params", {}), self._input_schemas)
         await self._transport.send({"jsonrpc": "2.0", **message}, headers)
 
-    def _aside(self, message: Message) -> None:
+    def _send_in_background(self, message: Message) -> None:
         """Send what has no reply. If the server is gone, the next request finds that out."""
 
         async def send() -> None:
@@ -105,8 +107,8 @@ class Connection:
                 await self._send(message)
 
         task = asyncio.create_task(send())
-        self._asides.add(task)
-        task.add_done_callback(self._asides.discard)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
 
     async def request(
         self, method: str, params: dict[str, Any], timeout: float, *, progress: bool = False
@@ -145,12 +147,19 @@ class Connection:
                 outcome = await pending.done
         except TimeoutError:
             if self.version and not (self.version == STATELESS_VERSION and self._target.url):
-                self._aside({"method": "notifications/cancelled", "params": {"requestId": request_id}})
+                self._send_in_background(
+                    {"method": "notifications/cancelled", "params": {"requestId": request_id}}
+                )
             raise NoReply(f"no reply to {method} within {timeout:g} s", self.stderr()) from None
         finally:
             self._pending.pop(request_id, None)
         if isinstance(outcome, ServerError):
             raise outcome
+        try:
+            # Checks parse the first text. Taken for plain text, it would pass any optional field.
+            check_json_size("".join(outcome.texts[:1]))
+        except InputError as error:
+            raise self._error(f"the reply's text cannot be checked. {error}") from None
         return outcome
 
     async def tools(self, timeout: float) -> list[dict[str, Any]]:
@@ -181,7 +190,7 @@ class Connection:
         if not isinstance(message, dict) or not message.keys() & {"jsonrpc", "result", "error", "method"}:
             raise ValueError("it is not a JSON-RPC object")
         if "method" in message:
-            self._asked(message)
+            self._handle_server_message(message)
             return
         request_id = message.get("id")
         pending = self._pending.pop(request_id, None) if isinstance(request_id, int) else None
@@ -194,14 +203,16 @@ class Connection:
             duration_ms = round((arrived - pending.sent) * 1000, 3)
             pending.done.set_result(Reply(result, error, duration_ms, pending.progress_updates))
 
-    def _asked(self, message: Message) -> None:
+    def _handle_server_message(self, message: Message) -> None:
         if message["method"] == "notifications/progress":
             token = _mapping(message.get("params")).get("progressToken")
             if isinstance(token, int) and token in self._pending:
                 self._pending[token].progress_updates += 1
         elif "id" in message and not self.ended:
             refusal = {"error": {"code": -32601, "message": "Method not found"}}
-            self._aside({"id": message["id"], **({"result": {}} if message["method"] == "ping" else refusal)})
+            self._send_in_background(
+                {"id": message["id"], **({"result": {}} if message["method"] == "ping" else refusal)}
+            )
 
     def lost(self, why: str) -> None:
         self.ended = self.ended or why
@@ -213,6 +224,6 @@ class Connection:
     async def close(self, *, politely: bool = True) -> None:
         politely = politely and not self.ended
         self.lost("the connection is closed")
-        for task in self._asides:
+        for task in self._background:
             task.cancel()
         await self._transport.close(politely=politely)

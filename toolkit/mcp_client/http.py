@@ -10,6 +10,7 @@ import httpx2
 from toolkit.mcp_client.reply import load_json
 from toolkit.mcp_client.target import Target
 from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError
+from toolkit.text import check_json_size
 
 _SESSION = "mcp-session-id"
 _VERSION = "mcp-protocol-version"
@@ -17,7 +18,7 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 @dataclass
-class _Place:
+class _StreamPosition:
     event_id: str = ""
     retry_ms: int = 1000
 
@@ -68,23 +69,23 @@ class Http:
 
     async def _stream(self, client: httpx2.AsyncClient, first: httpx2.Response, awaited: object) -> None:
         """A server may close a stream whose events have ids, and go on with it in answer to a GET."""
-        place = _Place()
-        await self._events(first, awaited, place)
+        position = _StreamPosition()
+        await self._events(first, awaited, position)
         while self._listener.awaits(awaited):
-            if not place.event_id:
+            if not position.event_id:
                 raise ServerError("the event stream ended without a reply")
-            await asyncio.sleep(place.retry_ms / 1000)
-            headers = self._session | self._version | {"last-event-id": place.event_id}
+            await asyncio.sleep(position.retry_ms / 1000)
+            headers = self._session | self._version | {"last-event-id": position.event_id}
             async with client.stream("GET", self._target.url, headers=headers) as response:
                 if not response.is_success:
                     raise ServerError(f"the event stream could not be resumed (HTTP {response.status_code})")
-                await self._events(response, awaited, place)
+                await self._events(response, awaited, position)
 
-    async def _events(self, response: httpx2.Response, awaited: object, place: _Place) -> None:
+    async def _events(self, response: httpx2.Response, awaited: object, position: _StreamPosition) -> None:
         async for event in httpx2.EventSource(response, MAX_MESSAGE):
-            place.event_id = event.id or place.event_id
+            position.event_id = event.id or position.event_id
             if event.retry is not None:
-                place.retry_ms = min(max(event.retry, 10), 86_400_000)
+                position.retry_ms = min(max(event.retry, 10), 86_400_000)
             if event.data and event.event == "message":
                 self._listener.receive(event.data)
                 if not self._listener.awaits(awaited):
@@ -96,6 +97,7 @@ class Http:
             body += chunk
             if len(body) > MAX_MESSAGE:
                 raise ServerError(f"the server sent a message of more than {MAX_MESSAGE >> 20} MiB")
+        check_json_size(bytes(body))
         with contextlib.suppress(ValueError):
             self._listener.receive(bytes(body))
             if self._listener.awaits(awaited):

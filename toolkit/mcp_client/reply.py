@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from toolkit.text import check_json_size
+
 MAX_DEPTH = 100
 
 
@@ -21,6 +23,7 @@ def _finite(text: str) -> float:
 
 def load_json(text: str | bytes) -> Any:
     """Parse untrusted JSON into something that is safe to walk by recursion. Raises ValueError."""
+    check_json_size(text)
     too_deep = ValueError(f"it is nested more than {MAX_DEPTH} deep")
     try:
         value = json.loads(text, parse_constant=_finite, parse_float=_finite)

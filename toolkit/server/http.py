@@ -32,6 +32,7 @@ from toolkit.server.address import MAKE_TOKEN, Address
 from toolkit.server.call import Identity
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
 from toolkit.sessions.registry import Registry
+from toolkit.text import check_json_size
 
 # The SDK forgets a connection silently, so it must do that long after we have said that its sessions expired.
 _CONNECTION_GRACE = 24 * 3600
@@ -81,15 +82,26 @@ class _Gate:
         if response := await self._turn_away(request):
             return await response(scope, receive, send)
         await self._take_turn(_identity(request, connected=True))
-        if request.method != "DELETE":
-            return await self._manager.handle_request(scope, receive, send)
+        body = bytearray()
+
+        async def receive_checked() -> Message:
+            """The SDK reads the whole body, and stops at its limit, before it parses or answers anything."""
+            message = await receive()
+            body.extend(message.get("body", b""))
+            if not message.get("more_body"):
+                check_json_size(bytes(body))
+                body.clear()
+            return message
 
         async def forget_when_ended(message: Message) -> None:
-            if message["type"] == "http.response.start" and message["status"] == 200:
+            if request.method == "DELETE" and message.get("status") == 200:
                 self._registry.forget(_identity(request, connected=True))
             await send(message)
 
-        return await self._manager.handle_request(scope, receive, forget_when_ended)
+        try:
+            await self._manager.handle_request(scope, receive_checked, forget_when_ended)
+        except InputError as error:
+            await _refusal(413, str(error))(scope, receive, send)
 
     async def _take_turn(self, identity: Identity) -> None:
         """Admit each client's requests one by one, so that a flood waits here and not in front of others."""

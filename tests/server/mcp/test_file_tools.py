@@ -3,6 +3,7 @@
 import base64
 import random
 import re
+from array import array
 
 import pytest
 
@@ -50,15 +51,23 @@ def test_code_and_tools_see_the_same_files(call):
     assert call("list-files", session="other").text == "/work is empty."
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 def test_long_text_comes_in_pages_however_it_was_saved(call, encoding):
     text = "name,é,😀\n" * 4000
     put(call, "a.csv", text.encode(encoding))
     assert "".join(pages(call, path="a.csv")) == text
 
 
-def test_bytes_come_back_identical(call):
-    data = random.Random(1).randbytes(50_000)
+@pytest.mark.parametrize(
+    "data",
+    [
+        random.Random(1).randbytes(50_000),
+        *(array(kind, range(60, 100)).tobytes() for kind in "HIQ"),
+        b"\0<\0=\0>",
+    ],
+    ids=["random", "16 bits", "32 bits", "64 bits", "big-endian"],
+)
+def test_bytes_come_back_identical(call, data):
     put(call, "a.bin", data)
     assert '"encoding": "base64"' in call("get-file", path="a.bin").text
     assert base64.b64decode("".join(pages(call, path="a.bin", encoding="base64"))) == data

@@ -59,6 +59,11 @@ BAD_LINES = {
     "an unknown method": (request(7, "nothing"), 7, -32601),
     "an unknown tool": (request(7, "tools/call", {"name": "nothing"}), 7, -32602),
     "arguments in a list": (request(7, "tools/call", {"name": "evaluate", "arguments": []}), 7, -32602),
+    "millions of values": (
+        request(7, "ping", {"a": []}).replace(b"[]", b"[%b0]" % (b"{}," * 5_000_000)),
+        7,
+        -32600,
+    ),
     "oversized": (evaluation(7, "#" * 2**24), 7, -32600),
     "oversized, id last": (b'{"method":"%b","jsonrpc":"2.0","id":7}' % (b"x" * 2**24), 7, -32600),
 }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from toolkit.errors import InputError
 from toolkit.protocol import frames
+from toolkit.text import without_bom
 from toolkit.units import format_size
 
 Tags = Sequence[tuple[str, str]]
@@ -76,7 +77,7 @@ class Message:
             raise InputError(f"The data is larger than {format_size(frames.MAX_CODE)}, the most accepted.")
 
     def fields(self, defaults: Mapping[str, str | None] | None = None) -> dict[str, object]:
-        """As both workers take them, with each of `defaults` as a tag unless the message has its own."""
+        """Return the message as both workers take it. `defaults` are tags to add unless it has its own."""
         more = [
             (name, value) for name, value in (defaults or {}).items() if value and name not in dict(self.tags)
         ]
@@ -85,7 +86,6 @@ class Message:
 
 
 def evaluation(code: str, sender: str | None = None) -> Message:
-    code = code.removeprefix("\ufeff")
-    if not code:
+    if not (code := without_bom(code)):
         raise InputError("Lua code cannot be empty.")
     return Message(EVAL, re.sub("^#!", "--", code), sender)

@@ -23,7 +23,7 @@ MAX_SIZE = GIB
 RESULTS_KEPT = 100
 _PAGE = 4096
 _APPLICATION = int.from_bytes(b"tkAO")
-_PATIENCE_MS = 30_000
+_BUSY_TIMEOUT_MS = 30_000
 _SCHEMA = (
     """CREATE TABLE processes (
         id TEXT PRIMARY KEY, name TEXT UNIQUE COLLATE NOCASE, revision TEXT, record TEXT, size INTEGER)""",
@@ -108,15 +108,15 @@ class Store:
         )
 
     def remove(self, names_or_ids: Iterable[str]) -> None:
-        doomed = [self.get(name).id for name in names_or_ids]
-        with self.transaction(_PATIENCE_MS / 1000):
-            for process in doomed:
+        ids = [self.get(name).id for name in names_or_ids]
+        with self.transaction(_BUSY_TIMEOUT_MS / 1000):
+            for process in ids:
                 self._run("DELETE FROM processes WHERE id = :id", id=process)
 
     @contextmanager
-    def transaction(self, patience: float, give_up: Callable[[], bool] = bool) -> Iterator[None]:
-        """Wait up to `patience` seconds for other writers. All that is written inside is kept, or none."""
-        deadline = time.monotonic() + patience
+    def transaction(self, timeout: float, give_up: Callable[[], bool] = bool) -> Iterator[None]:
+        """Wait up to `timeout` seconds for other writers. All that is written inside is kept, or none."""
+        deadline = time.monotonic() + timeout
         with self._explained():
             connection = self._open()
             while not _try_to_begin(connection):
@@ -160,7 +160,7 @@ class Store:
         if not self._connection:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = sqlite3.connect(
-                self.path, timeout=_PATIENCE_MS / 1000, isolation_level=None, check_same_thread=False
+                self.path, timeout=_BUSY_TIMEOUT_MS / 1000, isolation_level=None, check_same_thread=False
             )
             self._connection = connection
             for pragma in (
@@ -194,7 +194,7 @@ class Store:
 
 
 def _try_to_begin(connection: sqlite3.Connection) -> bool:
-    # SQLite's own waiting is deaf to Ctrl-C, so it gets short turns.
+    # Ctrl-C cannot interrupt SQLite while it waits, so each wait is short.
     connection.execute("PRAGMA busy_timeout = 50")
     try:
         connection.execute("BEGIN IMMEDIATE")
@@ -202,5 +202,5 @@ def _try_to_begin(connection: sqlite3.Connection) -> bool:
         if error.sqlite_errorname != "SQLITE_BUSY":
             raise
     finally:
-        connection.execute(f"PRAGMA busy_timeout = {_PATIENCE_MS}")
+        connection.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
     return connection.in_transaction

@@ -7,6 +7,8 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cryptography.hazmat.primitives.asymmetric import rsa
+
 from toolkit import text
 from toolkit.errors import InputError, ToolkitError
 from toolkit.units import KIB
@@ -49,8 +51,9 @@ def _fault(jwk: object) -> str | None:
         return "its numbers are not base64url"
     if (n.bit_length() + 7) // 8 != _BITS // 8 or e != _EXPONENT:
         return f"AO needs a key of {_BITS} bits with the exponent {_EXPONENT}"
-    inverses = ((e * d, p - 1), (e * d, q - 1), (e * dp, p - 1), (e * dq, q - 1), (q * qi, p))
-    if p * q != n or min(p, q) < 3 or any(product % modulus != 1 for product, modulus in inverses):
+    try:
+        rsa.RSAPrivateNumbers(p, q, d, dp, dq, qi, rsa.RSAPublicNumbers(e, n)).private_key()
+    except ValueError:
         return "its numbers do not fit together, so it is damaged"
     return None
 
@@ -71,8 +74,6 @@ def read(path: str | Path) -> Wallet:
 
 
 def _generate() -> Wallet:
-    from cryptography.hazmat.primitives.asymmetric import rsa
-
     key = rsa.generate_private_key(_EXPONENT, _BITS).private_numbers()
     values = (key.public_numbers.n, _EXPONENT, key.d, key.p, key.q, key.dmp1, key.dmq1, key.iqmp)
     encoded = (_encode(value.to_bytes((value.bit_length() + 7) // 8)) for value in values)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from toolkit.languages.iris.failures import BadInput
 from toolkit.languages.iris.names import DOTTED
-from toolkit.text import read_text
+from toolkit.text import read_text, without_bom
 from toolkit.units import MIB
 
 MAX_SOURCE = 1_000_000
@@ -31,7 +31,7 @@ class Source:
 
 
 def normalise(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    return re.sub(r"\r\n?", "\n", without_bom(text))
 
 
 def is_routine(text: str) -> bool:

@@ -6,7 +6,6 @@ never delay an exit.
 """
 
 import asyncio
-import codecs
 import json
 import os
 import re
@@ -23,17 +22,20 @@ from mcp.server.lowlevel import Server
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
+from toolkit.errors import InputError
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE
+from toolkit.text import check_json_size
 
 # After a client closes stdin, its requests in flight get this long.
 _DRAIN_SECONDS = 3.0
 _READ_AHEAD = 16
 _EDGE = 256
+_NOT_MCP = "Not a JSON-RPC 2.0 message of MCP."
 
 # Clients write a request's id first or last, so it can be found without holding an oversized message.
 _ID = rb'"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w .:/-]*")\s*'
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"\s*'
-_ID_FIRST = re.compile(rb"\A\s*\{\s*(?:%s,\s*)?%s," % (_VERSION, _ID))
+_ID_FIRST = re.compile(rb"\A[^{\[]*\{\s*(?:%s,\s*)?%s," % (_VERSION, _ID))
 _ID_LAST = re.compile(rb",\s*%s(?:,\s*%s)?\}\s*\Z" % (_ID, _VERSION))
 
 
@@ -51,25 +53,32 @@ def read_message(source: BinaryIO, limit: int = MAX_MESSAGE) -> types.JSONRPCMes
             while not tail.endswith(b"\n") and (more := source.readline(1 << 16)):
                 tail = (tail + more)[-_EDGE:]
             raise Refusal(_id_at_edges(line, tail), types.INVALID_REQUEST, TOO_LARGE)
-        if line := line.removeprefix(codecs.BOM_UTF8).strip():
-            return _decode(line)
+        try:
+            if text := line.decode("utf-8-sig").strip():
+                check_json_size(text)
+                return _parse(text)
+        except UnicodeDecodeError:
+            code, reason = types.PARSE_ERROR, "The message is not valid UTF-8."
+        except InputError as error:
+            code, reason = types.INVALID_REQUEST, str(error)
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            is_json = first["type"] != "json_invalid"
+            code, reason = (types.INVALID_REQUEST, _NOT_MCP) if is_json else (types.PARSE_ERROR, first["msg"])
+        else:
+            continue
+        raise Refusal(_id_at_edges(line, line), code, reason)
     return None
 
 
-def _decode(line: bytes) -> types.JSONRPCMessage:
-    try:
-        message = types.jsonrpc_message_adapter.validate_json(line, by_name=False)
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        if first["type"] == "json_invalid":
-            raise Refusal(_id_at_edges(line, line), types.PARSE_ERROR, first["msg"]) from None
-    else:
-        # A request whose id is neither a string nor an integer passes for a notification.
-        if not isinstance(message, types.JSONRPCNotification) or message.method.startswith("notifications/"):
-            return message
-        if "id" not in json.loads(line):
-            return message
-    raise Refusal(_id_at_edges(line, line), types.INVALID_REQUEST, "Not a JSON-RPC 2.0 message of MCP.")
+def _parse(text: str) -> types.JSONRPCMessage:
+    message = types.jsonrpc_message_adapter.validate_json(text, by_name=False)
+    # A request whose id is neither a string nor an integer passes for a notification.
+    if isinstance(message, types.JSONRPCNotification) and (
+        not message.method.startswith("notifications/") and "id" in json.loads(text)
+    ):
+        raise InputError(_NOT_MCP)
+    return message
 
 
 def _id_at_edges(head: bytes, tail: bytes) -> types.RequestId | None:

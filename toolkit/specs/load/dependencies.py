@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
 
 from toolkit.specs import captures
 from toolkit.specs.load.document import Location
@@ -51,20 +52,15 @@ def link(cases: list[Case], findings: Findings) -> None:
 
 
 def order(cases: list[Case], findings: Findings) -> list[Case]:
-    """Depth first, on a stack of our own, because a chain may be thousands of tests long."""
-    placed: dict[Case, None] = {}
-    for start in cases:
-        trail = {start: iter(start.needs)}
-        while trail:
-            case = next(reversed(trail))
-            needed = next(trail[case], None)
-            if needed is None:
-                placed[trail.popitem()[0]] = None
-            elif needed in trail:
-                cycle = [*list(trail)[list(trail).index(needed) :], needed]
-                names = " -> ".join(each.test.name for each in cycle)
-                findings.error((*needed.at, "dependencies"), f"dependency cycle: {names}")
-                return cases
-            elif needed not in placed:
-                trail[needed] = iter(needed.needs)
-    return list(placed)
+    """Keep the file's order, but move each test to just before the first one that needs it."""
+    try:
+        ordered = list(TopologicalSorter({case: case.needs for case in cases}).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        names = " -> ".join(case.test.name for case in cycle)
+        findings.error((*cycle[0].at, "dependencies"), f"dependency cycle: {names}")
+        return cases
+    position = {case: n for n, case in enumerate(cases)}
+    for case in reversed(ordered):
+        position |= {needed: min(position[needed], position[case]) for needed in case.needs}
+    return sorted(ordered, key=position.__getitem__)

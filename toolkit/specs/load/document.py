@@ -217,7 +217,6 @@ class _Builder:
 
 def parse(text: str, file: str) -> Document:
     """Read one YAML (or JSON) document. Raises SpecError."""
-    text = text.removeprefix("\ufeff")
     if len(text) > MAX_BYTES:
         raise SpecError([Problem(file, 1, f"the file is larger than {MAX_BYTES >> 20} MiB")])
     if found := yaml.reader.Reader.NON_PRINTABLE.search(text):

@@ -1,11 +1,12 @@
 """Files in a session's `/work`. Content travels in the messages: no argument is ever a host path."""
 
 import base64
+import json
+from contextlib import suppress
 from typing import Literal
 
 from pydantic import Field
 
-from toolkit import text
 from toolkit.errors import InputError
 from toolkit.files import artifacts
 from toolkit.files.work_folder import File, clean, printable, shown
@@ -62,12 +63,12 @@ async def put_file(call: Call, given: Put) -> str:
 
 
 def _as_text(data: bytes, name: str) -> str:
-    try:
-        content = data.decode(text.encoding_of(data))
-        if "\0" not in content:
-            return content
-    except UnicodeDecodeError:
-        pass
+    encoding = json.detect_encoding(data)
+    # Only a BOM tells UTF-16 or UTF-32 from an array of small numbers. Without one, the name has -le or -be.
+    if not encoding.endswith(("-le", "-be")):
+        with suppress(UnicodeDecodeError):
+            if "\0" not in (content := data.decode(encoding)):
+                return content
     raise InputError(f'{name} ({format_size(len(data))}) is not text. Get it with "encoding": "base64".')
 
 
