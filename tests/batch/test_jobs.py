@@ -64,6 +64,7 @@ def read(line, root=None, **ceiling):
         (job(1, code=3), "code must be a string"),
         (job(1, code={"file": "latin", "binary": True}), "code must be text"),
         (job(1, stdin="\ud800"), "stdin is not valid Unicode"),
+        (job(1, files={str(n): {} for n in range(10_001)}), "files must map at most 10,000"),
         (job(1, files=["a"]), "files must map"),
         (job(1, files={"../a": ""}), "inside /work"),
         (job(1, files={"a": "", "./a": ""}), "only once"),

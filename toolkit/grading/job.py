@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, ValidationError, create_model
+from pydantic import Field, ValidationError, create_model, field_validator
 
 from toolkit import limits, runtimes
 from toolkit.errors import InputError
@@ -82,13 +82,21 @@ class JobKeys(_ProgramKeys):
 
     id: Any
     stdin: Content = ""
-    files: dict[str, Content] = Field({}, max_length=MAX_FILES)
+    files: dict[str, Content] = Field({})
     limits: _LimitKeys = _LimitKeys()  # type: ignore[valid-type]
     cases: list[_CaseKeys] = Field([], min_length=1, max_length=MAX_CASES, fail_fast=True)
     compare: str = Field("exact", pattern=f"^({'|'.join(COMPARISONS)})$")
     checker: _ProgramKeys | None = None
     fail_fast: bool = False
     format: Any = FORMAT
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _count_files(cls, files: object) -> object:
+        """`max_length` would count a mapping only after it had validated every entry."""
+        if isinstance(files, dict) and len(files) > MAX_FILES:
+            raise ValueError
+        return files
 
 
 def _validate(line: dict[str, Any]) -> JobKeys:
