@@ -10,7 +10,7 @@
 // sending so that the host knows the id whatever becomes of this process.
 
 import { createHash } from "node:crypto";
-import { writeSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 
@@ -94,11 +94,7 @@ async function answer(request, signal) {
   }
 }
 
-function reply(id, body) {
-  const bytes = Buffer.from(`\n${id} ${JSON.stringify(body)}\n`);
-  for (let done = 0; done < bytes.length; ) done += writeSync(4, bytes, done);
-}
-
+const reply = (id, body) => writeFileSync(4, `\n${id} ${JSON.stringify(body)}\n`);
 const lines = (fd) => createInterface({ input: new Socket({ fd, writable: false }) });
 
 let current = null;

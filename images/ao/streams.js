@@ -6,10 +6,6 @@ const fs = require("node:fs");
 // eslint-disable-next-line no-control-regex
 const plain = (string) => string.replace(/\x1b\[[0-9;]*m/g, "");
 
-function writeAll(fd, bytes) {
-  for (let done = 0; done < bytes.length; ) done += fs.writeSync(fd, bytes, done);
-}
-
 let input = Buffer.alloc(0);
 
 const streams = {
@@ -22,7 +18,7 @@ const streams = {
       const escape = end < bytes.length ? bytes.subarray(end - 16, end).lastIndexOf(0x1b) : -1;
       if (escape >= 0) end += escape - 16;
       const block = bytes.subarray(start, (start = end));
-      writeAll(fd, block.includes(0x1b) ? Buffer.from(plain(block.toString("latin1")), "latin1") : block);
+      fs.writeFileSync(fd, block.includes(0x1b) ? Buffer.from(plain(block.toString("latin1")), "latin1") : block);
     }
   },
 
@@ -43,4 +39,4 @@ const streams = {
   },
 };
 
-module.exports = { plain, streams, writeAll };
+module.exports = { plain, streams };

@@ -7,6 +7,7 @@
 //   forget   `processes`                         Drop these
 "use strict";
 
+const fs = require("node:fs");
 const net = require("node:net");
 const readline = require("node:readline");
 
@@ -15,7 +16,7 @@ const { Delivery } = require("./delivery.js");
 const { Machine, OutOfMemory } = require("./machine.js");
 const { Processes } = require("./processes.js");
 const repl = require("./repl.js");
-const { streams, writeAll } = require("./streams.js");
+const { streams } = require("./streams.js");
 
 const machine = new Machine(Number(process.argv[2]) * 2 ** 20, streams);
 const processes = new Processes(machine);
@@ -73,7 +74,7 @@ async function answer(request) {
   }
 }
 
-const reply = (id, body) => writeAll(4, Buffer.from(`\n${id} ${JSON.stringify(body)}\n`));
+const reply = (id, body) => fs.writeFileSync(4, `\n${id} ${JSON.stringify(body)}\n`);
 
 async function serve() {
   await machine.start();

@@ -19,18 +19,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .failure import Failure
+
 _LINK_SIGNS = re.compile(
     r"<COMMUNICATION|communication timed out|invalid message sequence|connection (is )?(closed|lost)",
     re.IGNORECASE,
 )
-
-
-class Failure(Exception):
-    """Something that the host reports to the user. `kind` becomes the error's type."""
-
-    def __init__(self, kind: str, message: str) -> None:
-        super().__init__(message)
-        self.kind = kind
 
 
 class Abandoned(Exception):
@@ -92,14 +86,14 @@ class Driver:
             raise Failure(kind, answer)
         return answer
 
-    def close(self, patience: float = 0) -> None:
-        """End the process, after `patience` seconds in which it may say goodbye to the server."""
+    def close(self, grace_seconds: float = 0) -> None:
+        """End the process, after `grace_seconds` in which it may say goodbye to the server."""
         for pipe in (self._process.stdin, self._process.stdout):
             assert pipe is not None
             with suppress(BrokenPipeError):
                 pipe.close()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(patience)
+            self._process.wait(grace_seconds)
         self._process.kill()
         self._process.wait()
 
@@ -144,9 +138,9 @@ def _connect(settings: dict[str, Any]) -> Any:
     try:
         return Native(settings)
     except Exception as error:
-        raise Failure("ConnectError", without(settings["password"], str(error))) from None
+        raise Failure("ConnectError", hide_password(settings["password"], str(error))) from None
 
 
-def without(password: str, message: str) -> str:
-    """Only as a whole word: stars in the middle of `_SYSTEM` would give the password `SYS` away."""
+def hide_password(password: str, message: str) -> str:
+    """Hide it only as a whole word: stars inside `_SYSTEM` would give the password `SYS` away."""
     return re.sub(rf"(?<!\w){re.escape(password)}(?!\w)", "***", message)

@@ -10,7 +10,8 @@ import time
 from pathlib import Path
 from typing import NoReturn
 
-from .driver import Abandoned, Failure, Watch
+from .driver import Abandoned, Watch
+from .failure import Failure
 from .link import Link
 
 _NAME = "IRIS"

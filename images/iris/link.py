@@ -11,7 +11,8 @@ import secrets
 from collections.abc import Callable
 from typing import Any
 
-from .driver import Abandoned, Driver, Failure, Watch
+from .driver import Abandoned, Driver, Watch
+from .failure import Failure
 
 BACKOFF = (0.25, 0.5, 1.0, 2.0)
 STOP_SECONDS = 15
@@ -93,7 +94,7 @@ class Link:
 
     def close(self) -> None:
         if self._driver:
-            self._driver.close(patience=2)
+            self._driver.close(grace_seconds=2)
 
     def _connect(self, watch: Watch) -> Driver:
         # A server that has never answered is more likely misnamed than restarting, so that fails at once.

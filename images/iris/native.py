@@ -10,7 +10,7 @@ from typing import Any
 import iris  # type: ignore[import-untyped]
 
 from . import package
-from .driver import Failure
+from .failure import Failure
 from .package import API
 
 

@@ -14,7 +14,8 @@ from contextlib import suppress
 from typing import Any
 
 from . import instance
-from .driver import Abandoned, Failure, Watch
+from .driver import Abandoned, Watch
+from .failure import Failure
 from .link import Link, describe
 
 MAX_CODE = 1_000_000

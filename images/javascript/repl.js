@@ -69,7 +69,6 @@ function evaluate({ code, max_output: limit }, done) {
       (value) => done(() => succeeded(value, limit)),
       (thrown) => done(() => failed(thrown, limit)),
     );
-  code = code.replace(/^\uFEFF/, "");
   // Braces around the whole are an object if they can be, and a block otherwise.
   if (/^\s*\{/.test(code) && code.trimEnd().endsWith("}") && !run(`(${code})`)) return;
   const failure = run(code);

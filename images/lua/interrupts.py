@@ -15,8 +15,12 @@ import _thread
 import posix
 from time import sleep
 
+from ..supervisor.workers.channel import INTERRUPTS
 from .capi import COUNT_MASK, FIRST_UPVALUE, REGISTRY, Hook, lua
-from .channel import INTERRUPTS
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
 
 _STEP = 0.002
 _STEPS_BEFORE_SIGNAL = 150
@@ -37,7 +41,7 @@ class Interrupts:
     def listen(self) -> None:
         self._lock = _thread.allocate_lock()
         _thread.stack_size(_STACK_BYTES)
-        _thread.start_new_thread(self._watch, (_thread.get_ident(),))
+        _thread.start_new_thread(list, (self._watch(_thread.get_ident()),))
 
     @property
     def asked(self) -> bool:
@@ -52,37 +56,36 @@ class Interrupts:
             lua.lua_sethook(self._main, None, 0, 0)
         return asked
 
-    def _watch(self, main_thread: int) -> None:
+    def _watch(self, main_thread: int) -> Iterator[None]:
+        """Run the thread. This is a generator, and it must call no function that is written in Python.
+
+        CPython maps a frame stack for a thread's first such call, and does not unmap it in the child of a
+        fork. Each rollback would then add a mapping, and slow every later fork. A generator holds its frame.
+        """
         # Small reads need no `malloc`, which the user's code may have exhausted. Ids only grow, so a line
         # that is cut in two does no harm.
         while lines := posix.read(INTERRUPTS, 256):
             self._wanted = max([self._wanted, *map(int, lines.split())])
-            step = 0
-            while self._step(step, main_thread):
-                step += 1
+            for step in range(1 << 62):
+                with self._lock:
+                    if not self.running == self._wanted != 0:
+                        break
+                    # Hooks are per coroutine, so each step follows the chain of resumes one link further.
+                    # A coroutine that has not unwound a step after it was hooked is waiting in a C function.
+                    # If that is `resume`, `close` or a function from `wrap`, it names the next coroutine,
+                    # and its stack holds still while we read it.
+                    state, chain = self._main, set()
+                    while state and state not in chain:
+                        chain.add(state)
+                        was_hooked = lua.lua_gethookcount(state) == 1
+                        lua.lua_sethook(state, self._hook, COUNT_MASK, 1)
+                        if not was_hooked:
+                            break
+                        state = lua.lua_tothread(state, FIRST_UPVALUE) or lua.lua_tothread(state, 1)
+                    if step >= _STEPS_BEFORE_SIGNAL:
+                        _signal.pthread_kill(main_thread, _signal.SIGURG)
                 sleep(_STEP)
-
-    def _step(self, step: int, main_thread: int) -> bool:
-        """Hooks are per coroutine. Follow the chain of resumes, one link further at each step.
-
-        A coroutine that has not unwound a step after it was hooked is waiting in a C function. If that is
-        `resume`, `close` or a function from `wrap`, it names the next coroutine, and its stack holds still
-        while we read it.
-        """
-        with self._lock:
-            if not self.asked:
-                return False
-            state, chain = self._main, set()
-            while state and state not in chain:
-                chain.add(state)
-                was_hooked = lua.lua_gethookcount(state) == 1
-                lua.lua_sethook(state, self._hook, COUNT_MASK, 1)
-                if not was_hooked:
-                    break
-                state = lua.lua_tothread(state, FIRST_UPVALUE) or lua.lua_tothread(state, 1)
-            if step >= _STEPS_BEFORE_SIGNAL:
-                _signal.pthread_kill(main_thread, _signal.SIGURG)
-            return True
+        yield
 
     def _unwind(self, state: int, _: int) -> None:
         """The hook. It cannot raise through Python, so it hands over to one in Lua that can."""
@@ -90,5 +93,5 @@ class Interrupts:
             lua.lua_getfield(state, REGISTRY, b"toolkit.unwind")
             if lua.lua_pcallk(state, 0, 0, 0, None, None):
                 lua.lua_settop(state, -2)
-        else:  # On a coroutine that was suspended before the hook could run.
+        else:  # This coroutine was suspended before the hook could run.
             lua.lua_sethook(state, None, 0, 0)

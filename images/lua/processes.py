@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import posix
 
+from ..supervisor.workers import standby
 from . import heap
 from .capi import CFunction, Pointer, libc, lua
 
 # What Lua keeps for an open file: its FILE, and the function that closes it.
 _Stream = Pointer * 2
 _NO_CHILD = 10
-
-_open: set[int] = set()
-has_standby = False
 
 
 def _push_ending(state: int, status: int) -> int:
@@ -40,7 +38,6 @@ def _execute(state: int) -> int:
 
 def _detach(state: int) -> int:
     pipe = _Stream.from_address(lua.lua_touserdata(state, 1))[0]
-    _open.discard(libc.fileno(pipe))
     return _push_ending(state, libc.pclose(pipe))
 
 
@@ -55,7 +52,6 @@ def _attach(state: int) -> int:
         stream = _Stream.from_address(address)
         libc.fclose(stream[0])
         stream[0], stream[1] = pipe, Pointer.from_buffer(detach)
-        _open.add(libc.fileno(pipe))
     heap.cap()
     lua.lua_pushboolean(state, bool(pipe))
     return 1
@@ -63,18 +59,10 @@ def _attach(state: int) -> int:
 
 def _leave(state: int) -> int:
     """`leave(code)` exits if a standby goes on, which still needs the finalizers and each file's offset."""
-    if has_standby:
-        libc.fflush(None)  # Only this evaluation's writes: the earlier ones went before the fork.
+    if standby.exists():
+        libc.fflush(None)  # This writes only this evaluation's data: the rest went before the fork.
         posix._exit(int(lua.lua_tolstring(state, 1, None)))
     return 0
-
-
-def let_go() -> None:
-    """In a standby. Its copy of a pipe would keep the process at the other end from seeing it close."""
-    for descriptor in _open:
-        nothing = posix.open("/dev/null", posix.O_RDONLY)
-        posix.dup2(nothing, descriptor, inheritable=False)
-        posix.close(nothing)
 
 
 attach, detach, execute, leave = map(CFunction, (_attach, _detach, _execute, _leave))

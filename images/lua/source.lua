@@ -9,8 +9,6 @@ local MAX_TRIES, MAX_BYTES = 2000, 1 << 17
 local function compile(code) return load(code, NAME, "t", globals) end
 
 local function tidy(code)
-  if not string.find(code, "^[\xEF#=]") then return code end
-  if string.find(code, "^\u{FEFF}") then code = string.sub(code, 4) end
   if string.find(code, "^#!") then return "--" .. code end
   if string.find(code, "^=") then return string.sub(code, 2) end
   return code

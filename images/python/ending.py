@@ -12,7 +12,7 @@ from _thread import _count as threads
 from atexit import _run_exitfuncs
 from gc import collect, get_objects
 
-from .forks import exit_as_c_does
+from ..supervisor.workers.native import c_exit
 
 _FEW_OBJECTS = 10_000  # Beyond this, our passes over them cost more than they save.
 
@@ -57,4 +57,4 @@ def end(code: object, loaded_ahead: set[str]) -> None:
     _flush_files()  # The collector may close a file before the buffer over it.
     _drop_modules(["__main__", *(sys.modules.keys() - loaded_ahead - {"__main__"})])
     _flush_files()
-    exit_as_c_does((code or 0) & 0xFF)
+    c_exit((code or 0) & 0xFF)  # Unlike `os._exit`, this flushes the C library's streams.

@@ -9,8 +9,6 @@ from _signal import SIG_DFL, SIGINT, raise_signal, signal  # type: ignore[import
 from atexit import register
 from os import listdir, path
 
-from .channel import hide_modules
-
 _kept: list[object] = []
 
 
@@ -32,7 +30,7 @@ def _end_by_sigint() -> None:
 
 def run(file: str, preloaded: set[str]) -> object:
     """Returns what to exit with, as `SystemExit` takes it."""
-    _kept.append(sys.modules["__main__"])  # Or its globals would be cleared under us.
+    _kept.append(sys.modules["__main__"])  # Its globals would otherwise be cleared while in use.
     module = sys.modules["__main__"] = type(sys)("__main__")
     namespace = vars(module)
     namespace.update(__loader__=SourceFileLoader("__main__", file), __annotations__={})
@@ -58,5 +56,4 @@ def run(file: str, preloaded: set[str]) -> object:
 
 
 def main() -> None:
-    hide_modules()
     raise SystemExit(run(sys.argv[2], set()))

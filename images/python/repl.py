@@ -44,7 +44,7 @@ def _prefer_fork(context: Any) -> None:
 class Repl:
     def __init__(self, builtins: ModuleType) -> None:
         self._builtins = vars(builtins)
-        self._script = sys.modules["__main__"]  # Kept, or its globals would be cleared under us.
+        self._script = sys.modules["__main__"]  # Its globals would otherwise be cleared while in use.
         sys.modules["__main__"] = _Module("__main__")
         self.namespace = vars(sys.modules["__main__"])
         self.namespace["__builtins__"] = builtins
@@ -105,7 +105,7 @@ class Repl:
         return value
 
     def _as_expression(self, source: str, name: str) -> list[Any]:
-        """For a line that looks like one, this spares making a syntax tree of objects."""
+        """Compile a line that looks like an expression, without the cost of a syntax tree."""
         if "=" in source or "\n" in source or "import " in source:
             return []
         kept, count = len(self._warnings), self._warning_count
@@ -140,15 +140,15 @@ class Repl:
         try:
             return loop.run_until_complete(task)
         except KeyboardInterrupt:
-            # Or this evaluation's tasks would wake up in the middle of a later one.
+            # This evaluation's tasks would otherwise wake up in the middle of a later one.
             started = asyncio.all_tasks(loop) - earlier
             for unfinished in started:
                 unfinished.cancel()
             loop.run_until_complete(asyncio.gather(task, *started, return_exceptions=True))
             raise
 
-    def dismiss_idle_threads(self) -> None:
-        """Those behind `asyncio.to_thread` would rule out a standby for good. The loop makes more at need."""
+    def stop_idle_threads(self) -> None:
+        """Stop the threads of `asyncio.to_thread`, which rule out a standby. The loop makes more at need."""
         pool = getattr(self._event_loop, "_default_executor", None)
         if pool is not None and getattr(pool, "_thread_name_prefix", None) == "asyncio":
             self._event_loop._default_executor = None

@@ -21,6 +21,9 @@ builtins.exec = _exec_with_private_builtins  # type: ignore[assignment]
 _role = __import__(f"toolkit.runtime.{sys.argv[1]}", fromlist=["main"])
 builtins.exec = _load
 sys.path = _path
+# The user's code must neither see our modules nor patch them by accident.
+for _name in [name for name in sys.modules if name.partition(".")[0] == "toolkit"]:
+    del sys.modules[_name]
 if _stack := sys._xoptions.get("stack_kb"):
     sys.setrecursionlimit(max(1000, int(_stack) * 4))
 _role.main()

@@ -1,13 +1,11 @@
 """Answers requests, one at a time."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 from os import _exit, getpid, write
 
-from . import standby
-from .channel import hide_descriptors, hide_modules, next_request, reply
+from ..supervisor.workers import standby
+from ..supervisor.workers.channel import announce_ready, next_request, reply
 from .repl import Repl
 
 
@@ -20,25 +18,22 @@ def _exit_at_once(asked: SystemExit) -> None:
 
 
 def main() -> None:
-    hide_descriptors()
     repl = Repl(builtins)
     operations = {"eval": repl.evaluate, "definitions": repl.definitions}
     sys.path[0] = ""
     sys.argv[:] = [""]
-    hide_modules()
-    has_standby = False
-    reply(0, {})
+    announce_ready()
     while True:
         request = next_request()
         if request["op"] == "standby":
-            repl.dismiss_idle_threads()
-            has_standby = standby.make(request["id"], repl.descriptors())
+            repl.stop_idle_threads()
+            standby.make(request["id"], repl.descriptors())
             continue
         pid = repl.pid = getpid()
         try:
             answer = operations[request["op"]](request)
         except SystemExit as asked:
-            if has_standby and getpid() == pid:
+            if standby.exists():
                 _exit_at_once(asked)
             raise
         if getpid() != pid:  # A child of the user's `os.fork()` has run to the end of the code.

@@ -4,7 +4,8 @@ it knows no ObjectScript, and only fails where it is told to."""
 import pytest
 
 from images.iris import driver, instance, link
-from images.iris.driver import Abandoned, Failure, Watch
+from images.iris.driver import Abandoned, Watch
+from images.iris.failure import Failure
 from images.iris.worker import Worker
 
 LOST = Failure("ConnectionLost", "gone")
@@ -113,7 +114,7 @@ def test_a_watch_gives_up_at_its_deadline():
 
 
 def test_a_password_is_taken_out_without_being_given_away():
-    assert driver.without("SYS", "_SYSTEM with 'SYS'") == "_SYSTEM with '***'"
+    assert driver.hide_password("SYS", "_SYSTEM with 'SYS'") == "_SYSTEM with '***'"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,46 @@
+"""The worker's end of the worker protocol: it reads requests and writes replies."""
+
+from __future__ import annotations
+
+from posix import _exit, read, set_inheritable, write
+
+from ..quickjson import dumps, loads
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+REQUESTS, REPLIES, INTERRUPTS, TAKEOVER = DESCRIPTORS = range(3, 7)
+NO_FORK = {"reason": "the sandbox had no room for another process"}
+
+
+def announce_ready() -> None:
+    """Tell the supervisor that we take requests, and keep the channel from the programs that we start."""
+    for descriptor in DESCRIPTORS:
+        set_inheritable(descriptor, False)
+    reply(0, {})
+
+
+def next_request() -> Any:
+    """Wait for a request. The process exits when the supervisor has closed its end."""
+    chunks = [b""]
+    while not chunks[-1].endswith(b"\n"):
+        try:
+            chunks.append(read(REQUESTS, 1 << 16))
+        except OSError as error:
+            if error.errno:  # The user's code closed our descriptor.
+                raise
+        except (Exception, KeyboardInterrupt) as error:
+            # A signal handler that the user's code left behind raised this. A REPL reports it and goes on.
+            write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
+        else:
+            if not chunks[-1]:
+                _exit(0)
+    return loads(b"".join(chunks))
+
+
+def reply(request_id: int, answer: dict[str, Any] | bytes) -> None:
+    """Send an answer. One that is given as bytes is JSON already."""
+    data = b"\n%d %b\n" % (request_id, answer if type(answer) is bytes else dumps(answer))
+    while data:
+        data = data[write(REPLIES, data) :]

@@ -1,0 +1,40 @@
+"""Forks a ready interpreter for each program. The template itself runs none of the user's code."""
+
+from __future__ import annotations
+
+from posix import closerange, setsid, wait4
+
+from .channel import NO_FORK, REQUESTS, TAKEOVER, next_request, reply
+from .native import prctl
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_PR_SET_DUMPABLE = 4
+
+
+def _set_dumpable(dumpable: bool) -> None:
+    """No program can trace a process that is not dumpable, or write to its memory."""
+    if prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+        raise SystemExit("the template could not protect itself: prctl failed")
+
+
+def serve(fork: Callable[[], int]) -> str:
+    """Fork once for each request. This returns only in the child, with the file that it is to run."""
+    _set_dumpable(False)
+    reply(0, {})
+    while True:
+        request = next_request()
+        try:
+            job = fork()
+        except OSError:
+            reply(request["id"], NO_FORK)
+            continue
+        if not job:
+            closerange(REQUESTS, TAKEOVER + 1)
+            setsid()
+            _set_dumpable(True)
+            return str(request["file"])
+        _, status, usage = wait4(job, 0)
+        reply(request["id"], b'{"data":[%d,%d]}' % (status, usage.ru_maxrss))
