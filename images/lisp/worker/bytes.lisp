@@ -5,35 +5,14 @@
 (deftype octets () '(simple-array (unsigned-byte 8) (*)))
 (deftype index () '(mod #.array-dimension-limit))
 
-(declaim (inline make-octets put-utf-8))
+(defvar *utf-8* '(:utf-8 :replacement #\Replacement_Character))
 
-(defun make-octets (size)
-  (make-array size :element-type '(unsigned-byte 8)))
-
-(defun put-utf-8 (code octets position)
-  "Encodes CODE at POSITION, and returns the position after it."
-  (declare (type (mod #.char-code-limit) code) (type octets octets) (type index position))
-  (flet ((put (octet)
-           (setf (aref octets position) octet)
-           (incf position)))
-    (declare (inline put))
-    (if (< code #x80)
-        (put code)
-        (let ((more (cond ((< code #x800) 1) ((< code #x10000) 2) (t 3))))
-          (put (logior (case more (1 #xC0) (2 #xE0) (t #xF0)) (ash code (* -6 more))))
-          (loop for shift from (* 6 (1- more)) downto 0 by 6
-                do (put (logior #x80 (ldb (byte 6 shift) code))))))
-    position))
-
-(defun read-octets (descriptor octets start)
-  "Waits for input, and returns how many bytes it put at START: 0 at the end."
-  (declare (type octets octets))
-  (loop (multiple-value-bind (count errno)
-            (sb-sys:with-pinned-objects (octets)
-              (sb-unix:unix-read descriptor (sb-sys:sap+ (sb-sys:vector-sap octets) start)
-                                 (- (length octets) start)))
-          (unless (and (null count) (eql errno sb-unix:eintr))
-            (return (or count 0))))))
+(defun read-octet (descriptor)
+  "Waits for one byte, and returns it, or NIL at the end."
+  (sb-alien:with-alien ((octet (sb-alien:unsigned 8)))
+    (loop (multiple-value-bind (count errno) (sb-unix:unix-read descriptor (sb-alien:alien-sap (sb-alien:addr octet)) 1)
+            (unless (and (null count) (eql errno sb-unix:eintr))
+              (return (and (eql count 1) octet)))))))
 
 (defun write-octets (descriptor octets start end)
   "Writes all of OCTETS, or of a base string, from START to END. Returns NIL, or the errno that stopped it."

@@ -19,7 +19,7 @@
             (return position))))
 
 (defun code-start (code)
-  "The position after a byte order mark and a shebang line."
+  "The position after a shebang line, and after a byte order mark, which the tools meet in files and pasted code."
   (let ((start (if (and (plusp (length code)) (= (char-code (char code 0)) #xFEFF)) 1 0)))
     (if (string= "#!" code :start2 start :end2 (min (length code) (+ start 2)))
         (or (position #\Newline code) (length code))

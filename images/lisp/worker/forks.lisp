@@ -51,7 +51,7 @@
          (declare (ignore device inode))
          (and open (member (logand mode #o170000) '(#o010000 #o140000)))))) ; a pipe or a socket
 
-(defun let-go-of-connections ()
+(defun close-connections ()
   "While we hold a copy of a pipe or a socket, the worker's closing it would end nothing. True if there were any.
 Each number stays in use, so that a stream that still has it cannot reach some later file."
   (let* ((connections (remove-if-not #'users-connection-p (open-descriptors)))
@@ -65,32 +65,30 @@ Each number stays in use, so that a stream that still has it cannot reach some l
 (defun stand-by ()
   "Returns when this process is to be the worker, and has said so."
   (libc "setsid")
-  (let ((closed (let-go-of-connections))
-        (octet (make-octets 1)))
-    (declare (dynamic-extent octet))
-    (when (zerop (read-octets +takeover+ octet 0))
+  (let ((closed (close-connections)))
+    (unless (read-octet +takeover+)
       (libc "_exit" 0))
     ;; The user's timers are still on SBCL's list, but a fork does not inherit the alarm that runs them.
     ;; Scheduling one more sets it again.
     (when (sb-ext:list-all-timers)
       (sb-ext:schedule-timer (sb-ext:make-timer (constantly nil)) 0))
-    (write-reply +replies+ 0 (list :reason (and closed "its pipes and sockets are closed")))))
+    (write-reply 0 (list :reason (and closed "its pipes and sockets are closed")))))
 
-(defvar *survived* 0
+(defvar *protected-pid* 0
   "This process's id while it has a standby. A child of the user's own fork has another id, and no standby.")
 
 (defun leave-endings-to-standby ()
   "The standby goes on after an exit, so the exit hooks and the C library's streams are still in use."
-  (flet ((survived-p () (= *survived* (sb-unix:unix-getpid))))
+  (flet ((has-standby-p () (= *protected-pid* (sb-unix:unix-getpid))))
     (sb-int:encapsulate 'sb-impl::call-exit-hooks 'toolkit
-                        (lambda (call-hooks) (if (survived-p) (flush-standard-streams) (funcall call-hooks))))
+                        (lambda (call-hooks) (if (has-standby-p) (flush-standard-streams) (funcall call-hooks))))
     (sb-int:encapsulate 'sb-sys:os-exit 'toolkit
-                        (lambda (exit code &key abort) (funcall exit code :abort (or abort (survived-p)))))))
+                        (lambda (exit code &key abort) (funcall exit code :abort (or abort (has-standby-p)))))))
 
 (defun fork-standby (id)
   "Returns in the worker once request ID is answered, and in the standby when it takes over."
-  (setf *survived* 0)
-  (flet ((decline (reason) (write-reply +replies+ id (list :reason reason))))
+  (setf *protected-pid* 0)
+  (flet ((decline (reason) (write-reply id (list :reason reason))))
     (when (rest (sb-thread:list-all-threads))
       (return-from fork-standby (decline "the session has live threads")))
     (stop-finalizer-thread)
@@ -99,12 +97,12 @@ Each number stays in use, so that a stream that still has it cannot reach some l
         (cond ((null middle) (decline "the session has live threads"))
               ((minusp middle) (decline "the interpreter could not fork"))
               ((plusp middle) (when (zerop (wait-for-child middle))
-                                (setf *survived* (sb-unix:unix-getpid))))
+                                (setf *protected-pid* (sb-unix:unix-getpid))))
               (t (libc "setsid")    ; the standby's own may come too late for a signal to the worker's group
                  (let ((standby (libc "fork")))
                    (cond ((zerop standby) (stand-by))
                          (t (if (plusp standby)
-                                (write-reply +replies+ id (list :data standby))
+                                (write-reply id (list :data standby))
                                 (decline "the interpreter could not fork"))
                             (libc "_exit" (if (plusp standby) 0 1)))))))))
     (start-finalizer-thread)))
@@ -124,12 +122,12 @@ Each number stays in use, so that a stream that still has it cannot reach some l
   (sb-sys:enable-interrupt sb-unix:sigint :ignore)
   (unless (zerop (libc "prctl" +pr-set-dumpable+ 0 0 0 0))
     (error "The template could not protect itself: prctl failed."))
-  (write-reply +replies+ 0 '())
-  (loop for request = (or (read-request) (libc "_exit" 0))
+  (open-channel)
+  (loop for request = (read-request)
         for job = (libc "fork")
         do (when (zerop job)
              (become-job (field request "file")))
-           (write-reply +replies+ (field request "id")
+           (write-reply (field request "id")
                         (if (plusp job)
                             (list :data (multiple-value-call #'vector (wait-for-child job)))
                             (list :reason "the template could not fork")))))

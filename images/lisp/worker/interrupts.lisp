@@ -14,14 +14,11 @@
 (defvar *partial-id* 0)
 
 (defun read-interrupts ()
-  (let ((octets (make-octets 256)))
-    (declare (dynamic-extent octets))
-    (loop for count = (if (sb-unix:unix-simple-poll +interrupts+ :input 0) (read-octets +interrupts+ octets 0) 0)
-          while (plusp count)
-          do (dotimes (i count)
-               (let ((digit (digit-char-p (code-char (aref octets i)))))
-                 (cond (digit (setf *partial-id* (+ (* *partial-id* 10) digit)))
-                       ((plusp *partial-id*) (setf *stopped-id* (shiftf *partial-id* 0)))))))))
+  (loop for octet = (and (sb-unix:unix-simple-poll +interrupts+ :input 0) (read-octet +interrupts+))
+        while octet
+        do (let ((digit (digit-char-p (code-char octet))))
+             (cond (digit (setf *partial-id* (+ (* *partial-id* 10) digit)))
+                   ((plusp *partial-id*) (setf *stopped-id* (shiftf *partial-id* 0)))))))
 
 (defun stop-if-asked ()
   (when (and *running-id* (eql *running-id* *stopped-id*))

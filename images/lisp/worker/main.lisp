@@ -6,12 +6,10 @@
   (renew-standard-streams)
   (let ((reply (answer request)))
     (flush-standard-streams)
-    ;; One of the user's timers must not unwind us out of half a reply.
-    (sb-sys:without-interrupts
-      (write-reply +replies+ (field request "id") reply))))
+    (write-reply (field request "id") reply)))
 
 (defun serve-one ()
-  (let ((request (or (read-request) (sb-ext:exit :code 0 :abort t))))
+  (let ((request (read-request)))
     (if (equal (field request "op") "standby")
         (fork-standby (field request "id"))
         (serve-request request))))
@@ -29,7 +27,7 @@
     (libc "signal" signal 0))
   (setf *serving* t
         *keep-callers* t)
-  (write-reply +replies+ 0 '())
+  (open-channel)
   (loop (when (typep (catch 'idle (serve-one)) 'sb-kernel::heap-exhausted-error)
           (die-of-heap-exhaustion))))
 

@@ -9,17 +9,10 @@
                                          :format-arguments (list stream (sb-int:strerror errno))))))
 
 (defun send-encoded (stream string start end)
-  "The buffer is on the stack: with SBCL's shared one, an interrupt or a second thread makes text come out twice."
-  (declare (type (simple-array character (*)) string) (type index start end) (optimize (safety 0)))
-  (let ((octets (make-octets 8192))
-        (filled 0))
-    (declare (dynamic-extent octets) (type index filled))
-    (loop for i of-type index from start below end
-          for code = (char-code (schar string i))
-          do (when (> filled (- (length octets) 4))
-               (send stream octets 0 (shiftf filled 0)))
-             (setf filled (put-utf-8 (if (<= #xD800 code #xDFFF) #xFFFD code) octets filled)))
-    (send stream octets 0 filled)))
+  "Bypasses the stream's buffer, with which an interrupt or a second thread makes text come out twice."
+  (loop for from from start below end by 8192
+        for octets = (sb-ext:string-to-octets string :start from :end (min end (+ from 8192)) :external-format *utf-8*)
+        do (send stream octets 0 (length octets))))
 
 (defun write-through (stream string start end)
   "Writes at once, so that output outlives a kill."
@@ -58,7 +51,7 @@
                  :input (zerop descriptor) :output (plusp descriptor)
                  :buffering (if (zerop descriptor) :full :none)
                  :element-type :default
-                 :external-format '(:utf-8 :replacement #\Replacement_Character))))
+                 :external-format *utf-8*)))
     (if (zerop descriptor) stream (unbuffer stream))))
 
 (defvar *streams* (vector nil nil nil)

@@ -87,8 +87,8 @@ def test_python_calls_each_method_of_the_api_with_its_number_of_arguments():
     assert set(python_calls()) == set(api.items())
 
 
-@pytest.mark.parametrize("path", OURS, ids=lambda path: path.name)
-def test_our_classes_call_each_other_with_the_right_arguments(path):
+def objectscript_calls(path):
+    """Each (class, method, arguments) with which this file calls one of our classes."""
     text = re.sub(r"(?m)^\s*//.*", "", path.read_text())
     receivers = {".": path.stem, "recorder": "Recorder", "capture": "Capture", "session": "Session"}
     calls = [
@@ -102,11 +102,17 @@ def test_our_classes_call_each_other_with_the_right_arguments(path):
         for _, method, given in calls
         if method == "Guard"
     ]
-    for owner, method, given in calls:
-        if method not in ("Variables", "Counts"):  # Arrays, not methods.
-            parameters, private = methods(owner)[method]
-            assert fits(parameters, len(given)), (owner, method, given)
-            assert owner == path.stem or not private, (owner, method)
+    return [call for call in calls if call[1] not in ("Variables", "Counts")]  # These two are arrays.
+
+
+def test_our_classes_call_each_other_with_the_right_arguments():
+    calls = [(path.stem, *call) for path in OURS for call in objectscript_calls(path)]
+    # Nothing calls a class that is dead, so a class that is missing here means that the search is broken.
+    assert {owner for _, owner, _, _ in calls} == {path.stem for path in OURS if path.suffix == ".cls"}
+    for caller, owner, method, given in calls:
+        parameters, private = methods(owner)[method]
+        assert fits(parameters, len(given)), (caller, owner, method, given)
+        assert owner == caller or not private, (caller, owner, method)
 
 
 def test_the_recorder_has_what_a_test_case_reads_from_its_manager():

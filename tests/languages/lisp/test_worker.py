@@ -74,6 +74,18 @@ def test_a_crash_is_told_from_an_exit(lisp, code, status):
     assert (result.status, result.stdout) == (status, "")
 
 
+def test_a_lone_surrogate_becomes_one_replacement_character(lisp):
+    result = lisp.eval('(princ (format nil "é~C😀" (code-char #xD800)))')
+    assert (result.stdout, result.values) == ("é\ufffd😀", ['"é\ufffd😀"'])
+
+
+@pytest.mark.parametrize("descriptor", [3, 4])
+def test_closing_the_channel_costs_only_the_state(lisp, descriptor):
+    results = [lisp.eval(code) for code in (f"(sb-unix:unix-close {descriptor})", "1", "2")]
+    assert "lost" in [result.state for result in results]
+    assert results[-1].values == ["2"]
+
+
 DIE = "(sb-ext:exit :abort t)"
 
 
