@@ -29,7 +29,7 @@ _native: Any = _ctypes
 # The type codes of the `struct` module, and two more: z is a string, and - is void.
 _TYPES: dict[str, Any] = {code: type(code, (_native._SimpleCData,), {"_type_": code}) for code in "PLqiz"}
 _TYPES["-"] = None
-Pointer = _TYPES["P"]
+Pointer, Int = _TYPES["P"], _TYPES["i"]
 
 
 def _prototype(signature: str) -> Any:
@@ -90,6 +90,7 @@ libc: Any = _Library(
     fclose="iP",
     fflush="iP",
     pclose="iP",
+    poll="iPLi",
     popen="Pzz",
     setlocale="Piz",
     setvbuf="iPPiL",

@@ -12,6 +12,8 @@ def main(heap_bytes: int) -> None:
     while True:
         request = next_request()
         if request["op"] == "standby":
-            standby.make(request["id"], start_thread=repl.interrupts.listen)
+            repl.interrupts.stop_thread()
+            standby.make(request["id"])
+            repl.interrupts.start_thread()
         else:
             reply(request["id"], operations[request["op"]](request))

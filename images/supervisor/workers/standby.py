@@ -19,7 +19,7 @@ from .native import bare_fork
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+    from collections.abc import Collection
 
 _SIGNALS = range(1, 32)
 # An empty name is that of a thread that has just ended. jemalloc does without its thread after a fork.
@@ -34,15 +34,14 @@ def exists() -> bool:
     return _protected_pid == getpid()
 
 
-def make(request_id: int, keep: Collection[int] = (), start_thread: Callable[[], None] | None = None) -> None:
+def make(request_id: int, keep: Collection[int] = ()) -> None:
     """Answer a request for a standby. This returns a second time in a standby that takes over.
 
-    `keep` has the worker's own pipes and sockets. A worker that has a thread of its own gives
-    `start_thread`, which starts it again in the standby.
+    `keep` has the worker's own pipes and sockets.
     """
     global _protected_pid
     _protected_pid = 0
-    if not start_thread and python_threads():
+    if python_threads():
         reply(request_id, _LIVE_THREADS)
         return
     worker = getpid()
@@ -50,8 +49,7 @@ def make(request_id: int, keep: Collection[int] = (), start_thread: Callable[[],
     disable()
     mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, _SIGNALS)
     try:
-        # Only Python's own fork repairs the interpreter after it has lost a thread.
-        middle = posix.fork() if start_thread else bare_fork()
+        middle = bare_fork()
     except OSError:
         reply(request_id, NO_FORK)
     else:
@@ -59,8 +57,8 @@ def make(request_id: int, keep: Collection[int] = (), start_thread: Callable[[],
             _protected_pid = worker if _reap(middle) else 0
         else:
             try:
-                _fork_standby(request_id, worker, own_threads=2 if start_thread else 1)
-                _wait_for_takeover(keep, start_thread)
+                _fork_standby(request_id, worker)
+                _wait_for_takeover(keep)
             except BaseException:
                 posix._exit(1)
     finally:
@@ -83,14 +81,14 @@ def _reap(middle: int) -> bool:
     return status == 0
 
 
-def _fork_standby(request_id: int, worker: int, own_threads: int) -> None:
+def _fork_standby(request_id: int, worker: int) -> None:
     """Run the middle process, which answers the request and exits. This returns only in the standby."""
     # The standby's own `setsid` may come too late for a signal that the next evaluation sends to its group.
     posix.setsid()
     standby = 0
     try:
         # Threads are counted after the first fork, because numeric libraries stop theirs for a fork.
-        if _has_more_threads(worker, own_threads):
+        if _has_native_threads(worker):
             reply(request_id, _LIVE_THREADS)
         elif standby := bare_fork():
             reply(request_id, {"data": standby})
@@ -101,11 +99,11 @@ def _fork_standby(request_id: int, worker: int, own_threads: int) -> None:
     posix._exit(0 if standby else 1)
 
 
-def _has_more_threads(pid: int, allowed: int) -> bool:
+def _has_native_threads(pid: int) -> bool:
     for _ in range(5):  # A thread that was just joined takes a moment to go.
         tasks = posix.listdir(f"/proc/{pid}/task")
         names = (_thread_name(pid, task) for task in tasks)
-        if len(tasks) <= allowed or sum(name not in _HARMLESS_THREADS for name in names) <= allowed:
+        if len(tasks) == 1 or sum(name not in _HARMLESS_THREADS for name in names) == 1:
             return False
         sleep(0.001)
     return True
@@ -119,13 +117,11 @@ def _thread_name(pid: int, task: str) -> bytes:
         return b""
 
 
-def _wait_for_takeover(keep: Collection[int], start_thread: Callable[[], None] | None) -> None:
+def _wait_for_takeover(keep: Collection[int]) -> None:
     posix.setsid()
     closed = _close_connections(keep)
     if not posix.read(TAKEOVER, 1):
         posix._exit(0)
-    if start_thread:
-        start_thread()
     reply(0, {"reason": "its pipes and sockets are closed"} if closed else {})
 
 
