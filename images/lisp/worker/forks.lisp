@@ -69,9 +69,8 @@ Each number stays in use, so that a stream that still has it cannot reach some l
     (unless (read-octet +takeover+)
       (libc "_exit" 0))
     ;; The user's timers are still on SBCL's list, but a fork does not inherit the alarm that runs them.
-    ;; Scheduling one more sets it again.
     (when (sb-ext:list-all-timers)
-      (sb-ext:schedule-timer (sb-ext:make-timer (constantly nil)) 0))
+      (sb-unix:unix-setitimer :real 0 0 0 1))
     (write-reply 0 (list :reason (and closed "its pipes and sockets are closed")))))
 
 (defvar *protected-pid* 0

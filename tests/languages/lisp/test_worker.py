@@ -100,7 +100,8 @@ def test_timers_finalizers_and_threads_work_after_a_rollback(protected):
         "(defvar *ticks* 0) (defvar *timer* (make-timer (lambda () (incf *ticks*))))"
         "(schedule-timer *timer* 0.05 :repeat-interval 0.05)"
     )
-    assert protected.eval(DIE).state == "rolled_back"
+    # The sleep makes the timer overdue in the standby.
+    assert protected.eval(f"(sleep 0.2) {DIE}").state == "rolled_back"
     for code in (
         "(loop with before = *ticks* until (> *ticks* before) do (sleep 0.01)) :done",
         "(unschedule-timer *timer*) :done",
