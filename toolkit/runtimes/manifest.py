@@ -17,7 +17,7 @@ from toolkit.units import MIB, format_size, parse_size
 
 @dataclass(frozen=True, eq=False)
 class Runtime:
-    """A manifest. `docs/architecture.md` describes each key."""
+    """A manifest. `docs/reference/manifest.md` describes each key."""
 
     name: str
     folder: Path

@@ -23,7 +23,7 @@ def plain(text: str) -> str:
 
 @dataclass
 class Outcome:
-    """`docs/ao.md` defines each field."""
+    """`docs/reference/ao.md` defines each field."""
 
     status: Status
     process: str
