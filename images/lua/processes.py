@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import posix
 
-from ..supervisor.workers import standby
 from . import heap
 from .capi import CFunction, Pointer, libc, lua
 
 # What Lua keeps for an open file: its FILE, and the function that closes it.
 _Stream = Pointer * 2
 _NO_CHILD = 10
+
+has_standby = False
 
 
 def _push_ending(state: int, status: int) -> int:
@@ -59,7 +60,7 @@ def _attach(state: int) -> int:
 
 def _leave(state: int) -> int:
     """`leave(code)` exits if a standby goes on, which still needs the finalizers and each file's offset."""
-    if standby.exists():
+    if has_standby:
         libc.fflush(None)  # This writes only this evaluation's data: the rest went before the fork.
         posix._exit(int(lua.lua_tolstring(state, 1, None)))
     return 0

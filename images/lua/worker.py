@@ -1,7 +1,7 @@
 """Answers requests, one at a time."""
 
-from ..supervisor.workers import standby
 from ..supervisor.workers.channel import announce_ready, next_request, reply
+from . import processes
 from .repl import Repl
 
 
@@ -12,8 +12,11 @@ def main(heap_bytes: int) -> None:
     while True:
         request = next_request()
         if request["op"] == "standby":
+            from ..supervisor.workers import standby  # A session without rollback starts sooner this way.
+
             repl.interrupts.stop_thread()
             standby.make(request["id"])
+            processes.has_standby = standby.exists()
             repl.interrupts.start_thread()
         else:
             reply(request["id"], operations[request["op"]](request))
