@@ -50,7 +50,7 @@ def renewed(ao):
     ao._store.close()
     ao._store.path = Store().path
     ao.timeout, ao.max_output, ao._spawns_temporary = 60, 1 << 20, False
-    ao.resume()
+    ao.interrupted.clear()
     return ao
 
 
@@ -197,7 +197,7 @@ def test_an_interrupt_undoes_the_message(ao):
     assert ao.eval("p", "x = 2 while true do end").status == "interrupted"
     interrupter.join()
     assert ao.eval("p", "x = 3").status == "interrupted"
-    ao.resume()
+    ao.interrupted.clear()
     assert ao.value("p", "x") == "1"
 
 

@@ -50,7 +50,7 @@ def _client(units, wallet_file):
 def ao(units, _client):
     client, client._relay, client.process = _client
     client.timeout, client.max_output = 60, 1 << 20
-    client.resume()
+    client.interrupted.clear()
     units.misbehave()
     return client
 
@@ -62,7 +62,7 @@ def runs(ao, units):
     def count():
         units.misbehave()
         ao.timeout, ao._relay = 60, usual
-        ao.resume()
+        ao.interrupted.clear()
         return int(ao.send(ao.process, evaluation("count or 0"), dry=True).output)
 
     usual = ao._relay

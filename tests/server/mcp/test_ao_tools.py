@@ -127,7 +127,7 @@ def test_a_bad_wallet_stops_the_server_at_once():
 
 def test_callers_with_no_identity_come_under_the_caps():
     with (
-        serve_http(*FLAGS, "--max-sessions", 1) as server,
+        serve_http(*FLAGS, "--tools", "core,ao", "--max-sessions", 1) as server,
         connect(server.url) as nameless,
         connect(server.url, mode="legacy") as other,
     ):
