@@ -6,7 +6,7 @@ from toolkit.protocol.requests import Operation, Request, as_bytes, for_code
 from toolkit.result import Result
 from toolkit.server import call
 from toolkit.server.mcp import render
-from toolkit.server.mcp.tool import Answer
+from toolkit.server.mcp.answer import Answer
 from toolkit.sessions.interpreter import Outcome
 
 

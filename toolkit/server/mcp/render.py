@@ -6,7 +6,7 @@ from dataclasses import replace
 from toolkit.files.work_folder import shown
 from toolkit.protocol.excerpt import Excerpt
 from toolkit.result import Result
-from toolkit.server.mcp.tool import Answer, Image
+from toolkit.server.mcp.answer import Answer, Image
 from toolkit.units import MIB, format_size
 
 # One image of a kind or size that a model's API refuses fails the whole turn, and every turn after it.

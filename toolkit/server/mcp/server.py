@@ -19,9 +19,10 @@ from toolkit.server.address import Address
 from toolkit.server.call import Identity, Sessions
 from toolkit.server.config import Config
 from toolkit.server.mcp import guide, schema, tools
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.progress import Progress
-from toolkit.server.mcp.tool import Answer, Tool
+from toolkit.server.mcp.tool import Tool
 
 Context = ServerRequestContext[Any, Any]
 

@@ -1,15 +1,14 @@
-"""What a tool module is written with: its arguments, its answer, the tool itself and its group."""
+"""What a tool module is written with: its arguments, the tool itself and its group."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, WithJsonSchema, field_validator
 
 from toolkit.errors import ToolkitError
-
-if TYPE_CHECKING:
-    from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.answer import Answer
+from toolkit.server.mcp.call import Call
 
 Quantity = Annotated[float | str, SkipValidation, WithJsonSchema({"type": "number"})]
 """A time or a size. Its own reader checks it, so that `"2m"` works as well as `120`."""
@@ -39,24 +38,6 @@ class SessionArguments(Arguments):
         return name
 
 
-@dataclass(frozen=True)
-class Image:
-    data: bytes
-    mime_type: str
-
-
-@dataclass(frozen=True)
-class Answer:
-    text: str
-    _: KW_ONLY
-    is_error: bool = False
-    images: Sequence[Image] = ()
-    structured: dict[str, Any] | None = None
-    """Sent only under `--structured`, because some clients then hide the text and images."""
-    verbatim: bool = False
-    """The text is for a parser, so the call's notes go in an item of their own."""
-
-
 A = TypeVar("A", bound=Arguments)
 
 
@@ -66,7 +47,7 @@ class Tool(Generic[A]):
     title: str
     description: str
     arguments: type[A]
-    run: Callable[["Call", A], Awaitable[Answer | str]]
+    run: Callable[[Call, A], Awaitable[Answer | str]]
     """Must not block. A `ToolkitError` from it becomes an error answer. Cancelling the request cancels it."""
     _: KW_ONLY
     read_only: bool = False

@@ -16,8 +16,9 @@ from toolkit.languages.ao.network import NetworkProcesses
 from toolkit.languages.ao.outcome import Outcome, plain
 from toolkit.languages.ao.processes import Processes
 from toolkit.server.config import Config
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Answer, Arguments, Group, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Tool
 
 MAX_CODE = 10_000
 DELIVERIES_SHOWN = 20

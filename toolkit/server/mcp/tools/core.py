@@ -12,8 +12,9 @@ from toolkit.limits import parse_limit
 from toolkit.runtimes import Runtime
 from toolkit.server.config import Config
 from toolkit.server.mcp import guide, render, tools
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, SessionArguments, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Quantity, SessionArguments, Tool
 from toolkit.sessions.threads import in_thread
 from toolkit.units import format_size
 

@@ -12,8 +12,9 @@ from toolkit.files import artifacts
 from toolkit.files.work_folder import File, clean, printable, shown
 from toolkit.server.config import Config
 from toolkit.server.mcp import render
+from toolkit.server.mcp.answer import Answer, Image
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Answer, Group, Image, SessionArguments, Tool
+from toolkit.server.mcp.tool import Group, SessionArguments, Tool
 from toolkit.units import MIB, format_size
 
 MAX_FILE = 16 * MIB

@@ -14,8 +14,9 @@ from toolkit.languages.iris.server import ServerInterpreter
 from toolkit.limits import parse_limit
 from toolkit.protocol.requests import Operation
 from toolkit.server.config import Config
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Answer, Group, Quantity, SessionArguments, Tool
+from toolkit.server.mcp.tool import Group, Quantity, SessionArguments, Tool
 from toolkit.sessions.async_interpreter import AsyncInterpreter
 
 

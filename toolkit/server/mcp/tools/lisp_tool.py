@@ -7,8 +7,9 @@ from pydantic import AfterValidator, Field
 
 from toolkit.languages.lisp.operations import Operation
 from toolkit.server.mcp import render
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import A, Answer, SessionArguments, Tool
+from toolkit.server.mcp.tool import A, SessionArguments, Tool
 
 
 def _not_blank(name: str) -> str:

@@ -10,9 +10,10 @@ from pydantic import Field
 
 from toolkit.errors import InputError
 from toolkit.server.config import Config
+from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.render import cut
-from toolkit.server.mcp.tool import Answer, Arguments, Group, Quantity, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Quantity, Tool
 from toolkit.sessions.threads import in_thread
 from toolkit.specs.load import loading, syntax
 from toolkit.specs.load.document import SpecError
