@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from fcntl import F_DUPFD_CLOEXEC, fcntl
 from io import BufferedReader, FileIO, TextIOWrapper
-from os import dup2, pread
+from os import dup2, pread, sysconf
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,7 +21,9 @@ def _usable(stream: Any) -> bool:
 
 class Streams:
     def __init__(self) -> None:
-        self.spares = [fcntl(descriptor, F_DUPFD_CLOEXEC, 200) for descriptor in (0, 1, 2)]
+        # The copies go high, clear of the numbers that the code will get, but within a low `ulimit -n`.
+        lowest = min(200, sysconf("SC_OPEN_MAX") // 2)
+        self.spares = [fcntl(descriptor, F_DUPFD_CLOEXEC, lowest) for descriptor in (0, 1, 2)]
         self._outputs: list[Any] = [sys.stdout, sys.stderr]
         self._input: Any = None
 

@@ -14,7 +14,7 @@ FAILED = pytest.StashKey[bool]()
 
 def _places(test, language):
     runtime = runtimes.find(language.name)
-    places = [place for place in (BUBBLEWRAP, DOCKER) if place.backend in runtime.backends]
+    places = [place for place in (BUBBLEWRAP, DOCKER) if runtime.runs_on(place.backend)]
     # Another user has another cache, and a build that downloads is too slow to do twice.
     if test.get_closest_marker("also_not_root") and BUBBLEWRAP in places and not runtime.build_network:
         places.append(NOT_ROOT)

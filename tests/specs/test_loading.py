@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.support import REPO
 from toolkit.errors import InputError
-from toolkit.specs.load.document import MAX_BYTES, SpecError, parse
+from toolkit.specs.document import MAX_BYTES, SpecError, parse
 from toolkit.specs.load.loading import load_paths, load_text
-from toolkit.specs.load.model import json_schema
+from toolkit.specs.model import json_schema
 from toolkit.specs.run.runner import plan
 
 HEAD = "name: x\nserver: {command: x}\n"

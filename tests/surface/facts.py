@@ -25,8 +25,7 @@ from toolkit.languages.ao import outcome, store
 from toolkit.result import Result, Status
 from toolkit.sandbox import workspace
 from toolkit.server.mcp import entries, tools
-from toolkit.specs import results
-from toolkit.specs.load import model
+from toolkit.specs import model, results
 
 # Names that the library imports only for type checkers.
 _DEFERRED = {**vars(files), **vars(workspace), "Outcome": outcome.Outcome}

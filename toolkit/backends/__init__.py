@@ -57,7 +57,7 @@ def choose(
     }
     possible = list(NAMES) if choice.name == "auto" else [choice.name]
     if runtime:
-        if not (able := [name for name in possible if name in runtime.backends]):
+        if not (able := [name for name in possible if runtime.runs_on(name)]):
             others = " or ".join(runtime.backends)
             raise InputError(f"{runtime.name} does not run on {choice.name}. Use the {others} backend.")
         possible = able

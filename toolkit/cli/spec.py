@@ -91,8 +91,9 @@ def check(paths: Paths, backend: Backend = None) -> None:
     """Find the mistakes in specs and in their scripts' syntax. Starts no server and runs no script."""
     import asyncio
 
-    from toolkit.specs.load import loading, syntax
+    from toolkit.specs.load import loading
     from toolkit.specs.reports import words
+    from toolkit.specs.scripts import syntax
 
     suites, errors, notes = loading.load_paths(paths)
     for problem in (*notes, *errors):
@@ -135,6 +136,6 @@ def init(
 @app.command()
 def schema() -> None:
     """Print the JSON Schema of a spec, for editors."""
-    from toolkit.specs.load.model import json_schema
+    from toolkit.specs.model import json_schema
 
     print(json.dumps(json_schema(), indent=2))

@@ -49,7 +49,7 @@ def working_backends(name: str | None = None) -> list[Backend]:
 
 
 def readiness(backend: Backend, runtime: Runtime) -> Readiness:
-    if backend.name not in runtime.backends:
+    if not runtime.runs_on(backend.name):
         return Readiness("unavailable", f"It needs the {' or '.join(runtime.backends)} backend.")
     try:
         return Readiness("ready" if backend.is_built(runtime) else "not built")

@@ -27,7 +27,7 @@ class Runtime:
     note: str = ""
     service: bool = False
     on_request: bool = False
-    backends: list[str] = field(default_factory=lambda: ["docker", "bubblewrap"])
+    backends: list[str] = field(default_factory=list)
     worker: list[str] = field(default_factory=list)
     program: list[str] = field(default_factory=list)
     template: list[str] = field(default_factory=list)
@@ -53,6 +53,9 @@ class Runtime:
     host: dict[str, Any] = field(default_factory=dict)
     search: dict[str, Any] = field(default_factory=dict)
     packages: dict[str, Any] = field(default_factory=dict)
+
+    def runs_on(self, backend: str) -> bool:
+        return not self.backends or backend in self.backends
 
     def limits_for(self, asked: Limits | None) -> Limits:
         """What was asked for, then the user's settings, then this runtime's defaults, then the usual ones."""

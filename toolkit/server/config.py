@@ -55,7 +55,7 @@ class Config:
         return [
             each
             for each in runtimes.available()
-            if self.backend.name in ("auto", *each.backends) and self._permits(each)
+            if (self.backend.name == "auto" or each.runs_on(self.backend.name)) and self._permits(each)
         ]
 
     def runtime(self, lang: str) -> Runtime:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from toolkit.mcp_client.reply import as_string
-from toolkit.specs.load.document import Location
+from toolkit.specs.document import Location
 
 NAME = re.compile(r"[A-Za-z_][\w-]*")
 _USE = re.compile(r"\$(\$?)\{capture\.([^{}]*)\}")

@@ -12,7 +12,7 @@ from typing import Any
 
 from toolkit.mcp_client.reply import Reply
 from toolkit.specs import paths
-from toolkit.specs.load.document import as_text
+from toolkit.specs.document import as_text
 from toolkit.specs.results import Failure
 
 MAX_FAILURES_PER_RULE = 10

@@ -9,7 +9,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from toolkit.specs.load.findings import nearest
+from toolkit.specs.findings import nearest
 
 MAX_VIOLATIONS = 10
 

@@ -9,7 +9,7 @@ from toolkit.errors import InputError
 from toolkit.mcp_client.server import Server
 from toolkit.mcp_client.target import Target
 from toolkit.mcp_client.transport import ServerError
-from toolkit.specs.load.model import Capabilities
+from toolkit.specs.model import Capabilities
 from toolkit.specs.reports.words import visible
 
 _HEADER = """\

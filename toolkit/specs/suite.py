@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from toolkit.specs.checks import Checks
-from toolkit.specs.load.document import Document, Location, Problem
-from toolkit.specs.load.model import Script, Spec, Test
+from toolkit.specs.document import Document, Location, Problem
+from toolkit.specs.model import Script, Spec, Test
 
 
 @dataclass(eq=False)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 
 from toolkit.specs import captures
-from toolkit.specs.load.document import Location
-from toolkit.specs.load.findings import Findings, suggestion
+from toolkit.specs.document import Location
+from toolkit.specs.findings import Findings, suggestion
 from toolkit.specs.suite import Case
 
 

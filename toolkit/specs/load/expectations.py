@@ -8,9 +8,9 @@ from typing import Any
 
 from toolkit.errors import InputError
 from toolkit.specs.checks import FIELD_RULES, Checks, FieldRules, Rule
-from toolkit.specs.load.document import MAX_BYTES, Location, parse
-from toolkit.specs.load.findings import Findings
-from toolkit.specs.load.model import ErrorTest, FieldCheck, Section, Test
+from toolkit.specs.document import MAX_BYTES, Location, parse
+from toolkit.specs.findings import Findings
+from toolkit.specs.model import ErrorTest, FieldCheck, Section, Test
 from toolkit.specs.paths import compile_path
 from toolkit.text import read_text
 

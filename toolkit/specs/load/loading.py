@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from toolkit.errors import InputError
+from toolkit.specs.document import MAX_BYTES, Document, Location, Problem, SpecError, parse
+from toolkit.specs.findings import Findings, suggestion
 from toolkit.specs.load import dependencies
-from toolkit.specs.load.document import MAX_BYTES, Document, Location, Problem, SpecError, parse
 from toolkit.specs.load.expectations import Expectations, unchecked_keys
-from toolkit.specs.load.findings import Findings, suggestion
-from toolkit.specs.load.model import Prompt, Resource, Script, Server, Spec, Test, Tool
 from toolkit.specs.load.shape import read_spec
+from toolkit.specs.model import Prompt, Resource, Script, Server, Spec, Test, Tool
 from toolkit.specs.suite import Case, Suite
 from toolkit.text import read_text
 

@@ -5,9 +5,9 @@ from typing import Any, get_args, get_origin
 
 from pydantic import ValidationError
 
-from toolkit.specs.load.document import Location
-from toolkit.specs.load.findings import Findings, nearest, suggestion
-from toolkit.specs.load.model import Expected, FieldCheck, Performance, Section, Spec
+from toolkit.specs.document import Location
+from toolkit.specs.findings import Findings, nearest, suggestion
+from toolkit.specs.model import Expected, FieldCheck, Performance, Section, Spec
 
 _CHECKS = (Expected, FieldCheck, Performance)
 _WANTED = {

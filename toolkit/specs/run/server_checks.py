@@ -11,8 +11,8 @@ from toolkit.mcp_client.redaction import Redactor
 from toolkit.mcp_client.reply import load_json
 from toolkit.mcp_client.transport import ServerError
 from toolkit.specs.checks import same
+from toolkit.specs.document import MAX_BYTES
 from toolkit.specs.files import write_file
-from toolkit.specs.load.document import MAX_BYTES
 from toolkit.specs.load.expectations import unchecked_keys
 from toolkit.specs.results import Failure, Verdict
 from toolkit.specs.suite import Suite

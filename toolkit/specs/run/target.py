@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 
 from toolkit.mcp_client.redaction import Redactor
 from toolkit.mcp_client.target import Target
-from toolkit.specs.load.document import Location
-from toolkit.specs.load.findings import Findings
+from toolkit.specs.document import Location
+from toolkit.specs.findings import Findings
 from toolkit.specs.suite import Suite
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")

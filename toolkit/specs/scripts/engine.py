@@ -20,7 +20,7 @@ from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.interpreter import Interpreter
 from toolkit.sessions.pool import InterpreterPool
 from toolkit.sessions.threads import in_thread
-from toolkit.specs.load.model import Script, ScriptConfig
+from toolkit.specs.model import Script, ScriptConfig
 from toolkit.specs.results import ScriptResult
 from toolkit.units import MIB
 

@@ -18,12 +18,16 @@ from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Group, Quantity, SessionArguments, Tool
 from toolkit.sessions.async_interpreter import AsyncInterpreter
+from toolkit.text import check_json_size
 
 
 def _from_json(given: object) -> object:
     """Clients of iris-execute-mcp send a list as JSON text."""
+    if not isinstance(given, str):
+        return given
+    check_json_size(given)
     try:
-        return json.loads(given.strip() or "[]") if isinstance(given, str) else given
+        return json.loads(given.strip() or "[]")
     except (ValueError, RecursionError):
         raise ValueError("it must be a list, or a list as JSON text") from None
 

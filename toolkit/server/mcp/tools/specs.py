@@ -15,12 +15,13 @@ from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.render import cut
 from toolkit.server.mcp.tool import Arguments, Group, Quantity, Tool
 from toolkit.sessions.threads import in_thread
-from toolkit.specs.load import loading, syntax
-from toolkit.specs.load.document import SpecError
-from toolkit.specs.load.model import Language, Script, ScriptConfig
+from toolkit.specs.document import SpecError
+from toolkit.specs.load import loading
+from toolkit.specs.model import Language, Script, ScriptConfig
 from toolkit.specs.reports import terminal, words
 from toolkit.specs.results import Run
 from toolkit.specs.run import runner
+from toolkit.specs.scripts import syntax
 from toolkit.specs.scripts.context import completed
 from toolkit.specs.scripts.engine import Engine
 

@@ -3,8 +3,8 @@
 from toolkit.backends import Choice
 from toolkit.backends.base import Progress
 from toolkit.limits import Limits
-from toolkit.specs.load.document import Problem
-from toolkit.specs.load.model import ScriptConfig
+from toolkit.specs.document import Problem
+from toolkit.specs.model import ScriptConfig
 from toolkit.specs.scripts.engine import Engine
 from toolkit.specs.suite import Suite
 

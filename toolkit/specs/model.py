@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from toolkit.specs.load.document import as_text
+from toolkit.specs.document import as_text
 
 _SPELLINGS = {
     "js": "javascript",

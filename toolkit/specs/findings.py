@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from toolkit.specs.load.document import Document, Location, Problem, SpecError
+from toolkit.specs.document import Document, Location, Problem, SpecError
 
 MAX_ERRORS = 50
 
