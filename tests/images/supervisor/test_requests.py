@@ -69,7 +69,15 @@ def under_ulimit(option, lang, code):
 
 
 @pytest.mark.parametrize(
-    ("lang", "option"), [("python", "-Sn 128"), ("lua", "-n 64"), ("javascript", "-n 64"), ("lisp", "-n 64")]
+    ("lang", "option"),
+    [
+        ("python", "-Sn 128"),
+        ("python", "-n 128"),
+        ("python", "-n 64"),
+        ("lua", "-n 64"),
+        ("javascript", "-n 64"),
+        ("lisp", "-n 64"),
+    ],
 )
 def test_a_low_limit_on_open_files_is_enough(lang, option):
     done = under_ulimit(option, lang, "42")
