@@ -5,7 +5,6 @@ Nothing is read from the current folder, so that a checkout cannot loosen the sa
 
 import os
 import sys
-from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -100,22 +99,18 @@ def _config() -> dict[str, Any]:
     return _parse(text.read_text(path, _MAX_CONFIG), path) if os.path.exists(path) else {}
 
 
-def _lookup(key: str, config: Callable[[], dict[str, Any]]) -> tuple[Any, str]:
-    variable = f"TOOLKIT_{key.upper()}"
-    if value := os.environ.get(variable):
-        return value, variable
-    return config().get(key), f"{key} in {{}}"
+def _variable(key: str) -> str:
+    return f"TOOLKIT_{key.upper()}"
 
 
 def get(key: str) -> Any:
     """A setting as it was written (text, or from the file perhaps a list or a mapping); None if unset."""
-    return _lookup(key, _config)[0]
+    return os.environ.get(_variable(key)) or _config().get(key)
 
 
 def get_text(key: str) -> str | None:
-    value, origin = _lookup(key, _config)
-    if value is not None and not isinstance(value, str):
-        raise InputError(f"{origin.format(config_path())} must be one value, not a list or a mapping.")
+    if not isinstance(value := get(key), str | None):
+        raise InputError(f"{key} in {config_path()} must be one value, not a list or a mapping.")
     return value
 
 
@@ -123,7 +118,8 @@ def configured_limits() -> dict[str, Any]:
     config = _config()
     found = {}
     for name in limits.NAMES:
-        value, origin = _lookup(name, lambda: config)
+        value = (variable := os.environ.get(_variable(name))) or config.get(name)
         if value is not None and not (name in ("cpu_time", "stack") and str(value).lower() == "none"):
-            found[name] = limits.parse_limit(name, value, origin.format(config_path()))
+            origin = _variable(name) if variable else f"{name} in {config_path()}"
+            found[name] = limits.parse_limit(name, value, origin)
     return found

@@ -150,9 +150,10 @@ def test_without_id_mapping_root_can_mount_only_what_others_may_use(tmp_path, mo
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     tmp_path.chmod(0o755)
     readable = Mount(str(tmp_path), "/data")
-    assert mounts.Staged([readable], 4321, 4321).mounts == [readable]
+    with mounts.staged([readable], 4321, 4321) as usable:
+        assert usable == [readable]
     with pytest.raises(InputError, match=r"not root.*chmod -R o\+rwX"):
-        mounts.Staged([Mount(str(tmp_path), "/data", True)], 4321, 4321)
+        mounts.staged([Mount(str(tmp_path), "/data", True)], 4321, 4321).__enter__()
 
 
 def test_a_source_that_became_a_link_is_not_mounted_again(tmp_path):

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from toolkit.mcp_client.server import Server
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import ServerError
+from toolkit.mcp_client.transport import ServerError, Target
 
 SERVER = """
 import json, sys

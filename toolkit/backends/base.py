@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -107,6 +108,23 @@ class Pipe(ABC):
     @abstractmethod
     def kill(self) -> None:
         """End the sandbox without asking. Nothing of it is left afterwards."""
+
+    @abstractmethod
+    def close_descriptors(self) -> None:
+        """Close this process's ends at once. It is called after a fork, for each pipe in `open_pipes`."""
+
+
+open_pipes: "weakref.WeakSet[Pipe]" = weakref.WeakSet()
+
+
+def _close_after_fork() -> None:
+    """A child that kept a pipe would keep its sandbox alive after the owner was killed."""
+    for pipe in list(open_pipes):
+        pipe.close_descriptors()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_after_fork)
 
 
 class Backend(ABC):

@@ -13,7 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,58 +82,43 @@ def _is_open_to(mount: Mount, uid: int, gid: int) -> bool:
     return rights & needed == needed
 
 
-class Staged:
-    """`mounts`, as a backend should bind them. Call `release` once the sandbox has started, or has not."""
+@contextmanager
+def _new_stage() -> Iterator[Path]:
+    _STAGES.mkdir(mode=0o700, exist_ok=True)
+    for old in _STAGES.iterdir():  # Left by a process that was killed in mid-start.
+        with suppress(OSError):
+            if old.stat().st_mtime < time.time() - _ABANDONED_AFTER:
+                _take_down(old)
+    stage = _STAGES / os.urandom(6).hex()
+    stage.mkdir()
+    try:
+        # An engine that cannot see our mounts then finds no such path, rather than an empty folder.
+        _call("mount", b"toolkit", bytes(stage), b"tmpfs", 0, b"mode=700")
+        yield stage
+    finally:
+        _take_down(stage)
 
-    def __init__(self, mounts: Iterable[Mount], uid: int, gid: int) -> None:
-        self._stage: Path | None = None
-        self.mounts: list[Mount] = []
-        try:
-            for mount in mounts:
-                # An earlier sandbox with a writable mount could have put a link in its place.
-                if os.path.realpath(mount.source) != mount.source or not os.path.exists(mount.source):
-                    raise InputError(
-                        f"Cannot mount {mount.source}: it has been removed, or replaced by a link."
-                    )
-                is_root = sys.platform == "linux" and not os.geteuid()
-                self.mounts.append(self._lend(mount, uid, gid) if is_root else mount)
-        except BaseException:
-            self.release()
-            raise
 
-    def _lend(self, mount: Mount, uid: int, gid: int) -> Mount:
-        try:
-            place = self._open_stage() / str(len(self.mounts))
-            _attach(mount, place, uid, gid)
-        except OSError as error:
-            if _is_open_to(mount, uid, gid):
-                return mount
-            raise InputError(
-                f"Cannot mount {mount.source}: the sandbox is not root, and cannot get the owner's rights "
-                f"here ({error.strerror or error}). Run the toolkit as a user who is not root, or open the "
-                f"path to other users: `chmod -R o+r{'w' * mount.writable}X`."
-            ) from None
-        return replace(mount, source=str(place))
-
-    def _open_stage(self) -> Path:
-        if not self._stage:
-            _STAGES.mkdir(mode=0o700, exist_ok=True)
-            for old in _STAGES.iterdir():  # Left by a process that was killed in mid-start.
-                with suppress(OSError):
-                    if old.stat().st_mtime < time.time() - _ABANDONED_AFTER:
-                        _take_down(old)
-            stage = _STAGES / os.urandom(6).hex()
-            stage.mkdir()
+@contextmanager
+def staged(mounts: Iterable[Mount], uid: int, gid: int) -> Iterator[list[Mount]]:
+    """Yield `mounts` as a backend should bind them. Leave once the sandbox has started, or has not."""
+    usable, stage = list(mounts), None
+    with ExitStack() as cleanup:
+        for index, mount in enumerate(usable):
+            # An earlier sandbox with a writable mount could have put a link in its place.
+            if os.path.realpath(mount.source) != mount.source or not os.path.exists(mount.source):
+                raise InputError(f"Cannot mount {mount.source}: it has been removed, or replaced by a link.")
+            if sys.platform != "linux" or os.geteuid():
+                continue
             try:
-                # An engine that cannot see our mounts then finds no such path, rather than an empty folder.
-                _call("mount", b"toolkit", bytes(stage), b"tmpfs", 0, b"mode=700")
-            except OSError:
-                stage.rmdir()
-                raise
-            self._stage = stage
-        return self._stage
-
-    def release(self) -> None:
-        if self._stage:
-            _take_down(self._stage)
-            self._stage = None
+                stage = stage or cleanup.enter_context(_new_stage())
+                _attach(mount, stage / str(index), uid, gid)
+                usable[index] = replace(mount, source=str(stage / str(index)))
+            except OSError as error:
+                if not _is_open_to(mount, uid, gid):
+                    raise InputError(
+                        f"Cannot mount {mount.source}: the sandbox is not root, and cannot get the owner's "
+                        f"rights here ({error.strerror or error}). Run the toolkit as a user who is not "
+                        f"root, or open the path to other users: `chmod -R o+r{'w' * mount.writable}X`."
+                    ) from None
+        yield usable

@@ -10,24 +10,20 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 from toolkit.batch import lines
+from toolkit.batch.cluster import Cluster
 from toolkit.batch.ids import Ids
 from toolkit.batch.results import Results, outcome
 from toolkit.errors import InputError, ToolkitError
+from toolkit.grading.grader import Machine
 from toolkit.grading.job import Job, JobReader, id_of
 
 # So many in a row mean that the engine is gone, and every other job would fail in the same way.
 MAX_FAILURES = 10
 
-
-class Runner(Protocol):
-    slots: int
-
-    def run(self, job: Job) -> dict[str, Any]: ...
-
-    def close(self) -> None: ...
+Runner = Machine | Cluster
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """What works on this machine: each backend, each runtime on it, and what holds each limit."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -41,10 +42,8 @@ def working_backends(name: str | None = None) -> list[Backend]:
         return [backends.connect(name)]
     found = []
     for each in backends.NAMES:
-        try:
+        with suppress(ToolkitError):
             found.append(backends.connect(each))
-        except ToolkitError:
-            continue
     return found
 
 
@@ -83,11 +82,10 @@ def examine(name: str) -> Report:
     try:
         backend = backends.connect(name, backends.read_choice(name).oci_runtime)
         report.description = backend.describe()
-        states = {runtime: readiness(backend, runtime) for runtime in runtimes.available()}
-        report.limits = _mechanisms(
-            backend, [runtime for runtime in states if states[runtime].state == "ready"]
-        )
-        report.runtimes = {runtime.name: readiness(backend, runtime) for runtime in states}
+        languages = runtimes.available()
+        ready = [runtime for runtime in languages if readiness(backend, runtime).state == "ready"]
+        report.limits = _mechanisms(backend, ready)
+        report.runtimes = {runtime.name: readiness(backend, runtime) for runtime in languages}
         if watched := [limit for limit in ("memory", "cpus") if report.limits.get(limit) == "supervisor"]:
             report.caveat = _NO_CGROUP.format(limits=" or ".join(watched), fix=backend.cgroup_advice)
     except ToolkitError as fault:

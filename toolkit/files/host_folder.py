@@ -24,11 +24,9 @@ class HostFolder:
         self._descriptor = descriptor
 
     @classmethod
-    @contextmanager
-    def named(cls, path: str) -> "Iterator[HostFolder]":
+    def named(cls, path: str) -> "HostFolder":
         """The user's own path may lead through links."""
-        with cls(path, os.open(path, _FOLDER) if _HAS_DESCRIPTORS else None) as folder:
-            yield folder
+        return cls(path, os.open(path, _FOLDER) if _HAS_DESCRIPTORS else None)
 
     def __enter__(self) -> "HostFolder":
         return self

@@ -131,18 +131,15 @@ class Transfer:
         with on_host(f"write to {destination!s:.200}"):
             os.makedirs(host or ".", exist_ok=True)
             with HostFolder.named(host or ".") as folder:
-                return list(self._get_each(wanted, folder, lambda path: name + path[len(source) :]))
-
-    def _get_each(
-        self, entries: list[File], folder: HostFolder, place: Callable[[str], str]
-    ) -> Iterator[File]:
-        room = self._most
-        for entry in entries:
-            if entry.kind == "folder":
-                with folder.make_folders(place(entry.path).split("/")):
-                    yield entry
-            else:
-                executable, pieces = self._work.open(entry.path, room)
-                size = save(folder, place(entry.path), pieces, executable=executable)
-                room -= size
-                yield File(entry.path, "file", size)
+                copied, room = [], self._most
+                for entry in wanted:
+                    place = name + entry.path[len(source) :]
+                    if entry.kind == "folder":
+                        with folder.make_folders(place.split("/")):
+                            copied.append(entry)
+                    else:
+                        executable, pieces = self._work.open(entry.path, room)
+                        size = save(folder, place, pieces, executable=executable)
+                        room -= size
+                        copied.append(File(entry.path, "file", size))
+                return copied

@@ -87,10 +87,8 @@ class Pool:
             raise InputError(
                 f"files must map paths to sources, such as {{'a.txt': b'a'}}, not {files!r:.60}."
             )
-        spec, request = (
-            self._spec(lang, limits),
-            for_code(code, stdin=stdin, program=True, on_output=on_output),
-        )
+        spec = self._spec(lang, limits)
+        request = for_code(code, stdin=stdin, program=True, on_output=on_output)
         return self._interpreters.run_job(spec, request, files or {}, share=self._shares)
 
     def session(

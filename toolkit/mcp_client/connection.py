@@ -12,8 +12,7 @@ from toolkit.errors import InputError
 from toolkit.mcp_client.headers import routing_headers
 from toolkit.mcp_client.reply import Reply, load_json
 from toolkit.mcp_client.stdio import Stdio
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import Message, ServerError, Transport
+from toolkit.mcp_client.transport import Message, ServerError, Target
 from toolkit.text import check_json_size
 
 HANDSHAKE_VERSION = "2025-11-25"
@@ -48,11 +47,10 @@ def _mapping(value: Any) -> dict[str, Any]:
 class Connection:
     def __init__(self, target: Target, warnings: list[str]) -> None:
         self._target = target
-        self._transport: Transport
         if target.url:
             from toolkit.mcp_client.http import Http  # the import is slow, and stdio does not need it
 
-            self._transport = Http(target)
+            self._transport: Http | Stdio = Http(target)
         else:
             self._transport = Stdio(target, warnings)
         self._ids = itertools.count(1)

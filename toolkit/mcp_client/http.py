@@ -3,24 +3,16 @@
 import asyncio
 import contextlib
 import json
-from dataclasses import dataclass
 
 import httpx2
 
 from toolkit.mcp_client.reply import load_json
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError
+from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError, Target
 from toolkit.text import check_json_size
 
 _SESSION = "mcp-session-id"
 _VERSION = "mcp-protocol-version"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-@dataclass
-class _StreamPosition:
-    event_id: str = ""
-    retry_ms: int = 1000
 
 
 class Http:
@@ -67,29 +59,29 @@ class Http:
         except ValueError as error:
             raise ServerError(f"the server sent a broken message: {error}") from None
 
-    async def _stream(self, client: httpx2.AsyncClient, first: httpx2.Response, awaited: object) -> None:
+    async def _stream(self, client: httpx2.AsyncClient, response: httpx2.Response, awaited: object) -> None:
         """A server may close a stream whose events have ids, and go on with it in answer to a GET."""
-        position = _StreamPosition()
-        await self._events(first, awaited, position)
-        while self._listener.awaits(awaited):
-            if not position.event_id:
-                raise ServerError("the event stream ended without a reply")
-            await asyncio.sleep(position.retry_ms / 1000)
-            headers = self._session | self._version | {"last-event-id": position.event_id}
-            async with client.stream("GET", self._target.url, headers=headers) as response:
-                if not response.is_success:
+        event_id, retry_ms = "", 1000
+        while True:
+            async with contextlib.aclosing(response):
+                if event_id and not response.is_success:
                     raise ServerError(f"the event stream could not be resumed (HTTP {response.status_code})")
-                await self._events(response, awaited, position)
-
-    async def _events(self, response: httpx2.Response, awaited: object, position: _StreamPosition) -> None:
-        async for event in httpx2.EventSource(response, MAX_MESSAGE):
-            position.event_id = event.id or position.event_id
-            if event.retry is not None:
-                position.retry_ms = min(max(event.retry, 10), 86_400_000)
-            if event.data and event.event == "message":
-                self._listener.receive(event.data)
-                if not self._listener.awaits(awaited):
-                    return
+                async for event in httpx2.EventSource(response, MAX_MESSAGE):
+                    event_id = event.id or event_id
+                    if event.retry is not None:
+                        retry_ms = min(max(event.retry, 10), 86_400_000)
+                    if event.data and event.event == "message":
+                        self._listener.receive(event.data)
+                        if not self._listener.awaits(awaited):
+                            break
+            if not self._listener.awaits(awaited):
+                return
+            if not event_id:
+                raise ServerError("the event stream ended without a reply")
+            await asyncio.sleep(retry_ms / 1000)
+            headers = self._session | self._version | {"last-event-id": event_id}
+            resume = client.build_request("GET", self._target.url, headers=headers)
+            response = await client.send(resume, stream=True)
 
     async def _body(self, response: httpx2.Response, awaited: object) -> None:
         body = bytearray()

@@ -5,8 +5,7 @@ from typing import Any
 
 from toolkit.mcp_client.connection import Connection, NoReply
 from toolkit.mcp_client.reply import Reply
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import ServerError
+from toolkit.mcp_client.transport import ServerError, Target
 
 MAX_RESTARTS = 3
 PING_TIMEOUT = 2

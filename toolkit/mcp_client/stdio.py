@@ -9,8 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError
+from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError, Target
 
 STDERR_TAIL = 64 << 10
 _EXIT_GRACE = 1.0

@@ -1,10 +1,30 @@
-"""What the two transports have in common."""
+"""What the two transports, `Stdio` and `Http`, have in common.
 
+A reply goes to the listener, before or after `send` returns.
+"""
+
+from dataclasses import dataclass, field
 from typing import Any, Protocol
+
+from toolkit.mcp_client.redaction import Redactor
 
 MAX_MESSAGE = 32 << 20
 
 Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Target:
+    """How to reach a server: a command to start, or an address."""
+
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str | None = None
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    startup_timeout: float = 30
+    shutdown_timeout: float = 10
+    redactor: Redactor = field(default_factory=Redactor)
 
 
 class ServerError(Exception):
@@ -24,14 +44,3 @@ class Listener(Protocol):
 
     def lost(self, why: str) -> None:
         """Nothing more will come."""
-
-
-class Transport(Protocol):
-    async def open(self, listener: Listener) -> None: ...
-
-    async def send(self, message: Message, headers: dict[str, str]) -> None:
-        """The reply goes to the listener, before or after this returns."""
-
-    def stderr(self) -> str: ...
-
-    async def close(self, *, politely: bool) -> None: ...

@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from toolkit.mcp_client.reply import Reply
@@ -193,20 +192,17 @@ def judge(
     judgement = Judgement([*_errors(checks, reply), *_timing(checks, reply)])
     if reply.error is not None and not checks.error.value:
         return judgement  # there is no result, so every other check would only repeat that
-    steps: list[tuple[int, Callable[[Reply], Iterator[Failure]]]] = [
-        *((each.rules.get("pattern", each.path).line, partial(_field, each)) for each in checks.fields),
-        *((rule.line, partial(_schema, rule)) for rule in checks.schemas),
-        *(
-            (rule.line, partial(_capture, name, rule, into=judgement.captured))
-            for name, rule in checks.captures.items()
-        ),
-    ]
+    # Each step is a generator, so its work is done below, under the deadline.
+    steps = [(each.rules.get("pattern", each.path).line, _field(each, reply)) for each in checks.fields]
+    steps += [(rule.line, _schema(rule, reply)) for rule in checks.schemas]
+    for name, rule in checks.captures.items():
+        steps.append((rule.line, _capture(name, rule, reply, judgement.captured)))
     if strict := checks.no_extra_fields:
-        steps.append((strict.line, partial(_extra_fields, checks, strict.line)))
+        steps.append((strict.line, _extra_fields(checks, strict.line, reply)))
     for line, step in steps:
         try:
             with deadline():
-                judgement.failures.extend(step(reply))
+                judgement.failures.extend(step)
         except TimeoutError as error:
             judgement.failures.append(Failure("timeout", str(error), line))
         except Exception as error:  # the libraries have errors of their own, for a $ref loop or a bad filter

@@ -7,8 +7,7 @@ import yaml
 
 from toolkit.errors import InputError
 from toolkit.mcp_client.server import Server
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import ServerError
+from toolkit.mcp_client.transport import ServerError, Target
 from toolkit.specs.model import Capabilities
 from toolkit.specs.reports.words import visible
 

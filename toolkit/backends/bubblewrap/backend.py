@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 
 from toolkit import runtimes
 from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Pipe, Progress, Running, Workspace
-from toolkit.backends.bubblewrap import cache, cgroups, host_view
+from toolkit.backends.bubblewrap import cache, cgroups, host_view, layers
 from toolkit.backends.bubblewrap.command import find_bwrap, pick_uid
 from toolkit.backends.bubblewrap.pipe import KEEPER, launch
 from toolkit.errors import ToolkitError
@@ -47,32 +47,23 @@ class Bubblewrap(Backend):
     ) -> None:
         cache.build(runtime, progress)
         if workspace.packages:
-            from toolkit.backends.bubblewrap import layers
-
             layers.build(runtime, workspace.packages, progress)
 
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
         view = cache.view(runtime, network=limits.network)
         view += ["--ro-bind", str(cache.entry(runtime)), "/toolkit/runtime"]
         if workspace.packages:
-            from toolkit.backends.bubblewrap import layers
-
             layer = layers.entry(runtime, workspace.packages)
             view += ["--ro-bind", str(layer), runtime.packages["path"]]
         uid = pick_uid()
-        if not workspace.mounts:
-            return launch(runtime, limits, uid, view)
-        from toolkit.backends.mounts import Staged
+        with ExitStack() as staging:
+            if workspace.mounts:
+                from toolkit.backends.mounts import staged
 
-        staged = Staged(workspace.mounts, uid, uid)
-        for mount in staged.mounts:
-            view += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
-        try:
+                for mount in staging.enter_context(staged(workspace.mounts, uid, uid)):
+                    view += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
             pipe = launch(runtime, limits, uid, view)
-        except BaseException:
-            staged.release()
-            raise
-        pipe.on_started = staged.release
+            pipe.until_started = staging.pop_all()
         return pipe
 
     def running(self) -> list[Running]:
@@ -81,8 +72,6 @@ class Bubblewrap(Backend):
     def leftovers(self) -> list[Leftover]:
         keepers = list(_keepers())
         wanted = {cache.supervisor_entry(), *(Path(word) for _, words in keepers for word in words)}
-        from toolkit.backends.bubblewrap import layers
-
         for runtime in runtimes.everything():
             with suppress(ToolkitError):  # Its interpreter is gone, and so what was built for it is stale.
                 wanted.add(cache.entry(runtime))

@@ -19,6 +19,7 @@ from toolkit import settings
 from toolkit.backends.base import Progress
 from toolkit.backends.bubblewrap import host_view
 from toolkit.backends.bubblewrap.command import bwrap_command, explain, pick_uid, tools
+from toolkit.backends.downloads import download_settings
 from toolkit.backends.locks import building
 from toolkit.errors import ToolkitError
 from toolkit.runtimes import SUPERVISOR, Runtime
@@ -31,12 +32,10 @@ _SIZES = ".toolkit-sizes.json"
 
 @cache
 def _usable(folder: Path) -> Path:
-    try:
+    with suppress(OSError):
         (folder / "empty").mkdir(parents=True, exist_ok=True)
         if os.access(folder, os.W_OK):
             return folder
-    except OSError:
-        pass
     import tempfile
 
     # With no home to write to, build anew in each process.
@@ -80,8 +79,6 @@ def view(runtime: Runtime, *, network: bool, also: Mapping[str, str] | None = No
 
 def download_view() -> tuple[dict[str, str], list[str]]:
     """The variables and mounts that let a build reach package registries as the host does."""
-    from toolkit.backends.downloads import download_settings
-
     env, files = download_settings()
     return env, [word for inside, path in files.items() for word in ("--ro-bind", path, inside)]
 
@@ -176,15 +173,10 @@ def _run_script(runtime: Runtime, staging: Path) -> None:
     publish(staging, uid)
     network = runtime.build_network
     env, mounts = download_view() if network else ({}, [])
+    mounts += ["--bind", str(staging), "/toolkit/runtime"]
     command = bwrap_command(
         uid=uid,
-        view=[
-            *view(runtime, network=network, also=runtime.host.get("build_programs", {})),
-            *mounts,
-            "--bind",
-            str(staging),
-            "/toolkit/runtime",
-        ],
+        view=view(runtime, network=network, also=runtime.host.get("build_programs", {})) + mounts,
         space={"/work": 2 * GIB, "/tmp": 2 * GIB},
         network=network,
         env=env,

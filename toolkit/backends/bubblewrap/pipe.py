@@ -10,9 +10,8 @@ import select
 import signal
 import subprocess
 import time
-import weakref
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
 
 from toolkit.backends import base
 from toolkit.backends.base import Ending, Pipe
@@ -33,26 +32,17 @@ shift "$count"
 [ $# = 0 ] || exec rmdir "$@"
 """
 _CLOSE_TIMEOUT = 2.0
-_open: "weakref.WeakSet[ProcessPipe]" = weakref.WeakSet()
 
 
 class ProcessPipe(Pipe):
     def __init__(self, label: str, cgroup: Cgroup, command: Command) -> None:
         self._cgroup = cgroup
         self._owner = os.getpid()
-        self.on_started: Callable[[], None] | None = None
-        """Called once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
+        self.until_started = ExitStack()
+        """Closed once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
+        keeper = ["/bin/sh", "-c", _SCRIPT, f"{KEEPER} {label}", *cgroup.entrances]
         self._keeper = subprocess.Popen(
-            [
-                "/bin/sh",
-                "-c",
-                _SCRIPT,
-                f"{KEEPER} {label}",
-                *cgroup.entrances,
-                "--",
-                *cgroup.wrapper,
-                *command.words,
-            ],
+            [*keeper, "--", *cgroup.wrapper, *command.words],
             pass_fds=command.descriptors,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -69,7 +59,7 @@ class ProcessPipe(Pipe):
         os.set_blocking(self._errors, False)
         self._readable = select.poll()
         self._readable.register(self._output, select.POLLIN)
-        _open.add(self)
+        base.open_pipes.add(self)
 
     def send(self, data: bytes, timeout: float) -> None:
         rest = memoryview(data)
@@ -95,8 +85,7 @@ class ProcessPipe(Pipe):
         if not self._readable.poll(timeout * 1000):
             return b""
         if data := os.read(self._output, 1 << 16):
-            if self.on_started:
-                self._note_start()
+            self.until_started.close()
             return data
         raise EOFError
 
@@ -124,12 +113,7 @@ class ProcessPipe(Pipe):
         self._keeper.wait()
         self.close_descriptors()
         self._cgroup.remove()
-        self._note_start()
-
-    def _note_start(self) -> None:
-        if self.on_started:
-            self.on_started()
-            self.on_started = None
+        self.until_started.close()
 
     def close_descriptors(self) -> None:
         self._input = self._output = self._errors = -1
@@ -169,12 +153,3 @@ def launch(
         raise
     finally:
         command.close()
-
-
-def _close_after_fork() -> None:
-    """A child that kept the pipe would keep the sandbox alive after its owner was killed."""
-    for pipe in list(_open):
-        pipe.close_descriptors()
-
-
-os.register_at_fork(after_in_child=_close_after_fork)

@@ -15,9 +15,10 @@ from docker.utils import kwargs_from_env
 from toolkit import runtimes
 from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Mount, Pipe, Progress, Running, Workspace
-from toolkit.backends.docker import images, owners
+from toolkit.backends.docker import images, layers, owners
 from toolkit.backends.docker.address import FIX
 from toolkit.backends.docker.pipe import ContainerPipe, remove
+from toolkit.backends.layers import LIMITS
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
@@ -97,9 +98,6 @@ class Docker(Backend):
                 self._build_layer(runtime, workspace, progress)
 
     def _build_layer(self, runtime: Runtime, workspace: Workspace, progress: Progress) -> None:
-        from toolkit.backends.docker import layers
-        from toolkit.backends.layers import LIMITS
-
         under = self._image(runtime, Workspace(image=workspace.image))
         network = images.build_network(self._api)
         create = partial(self._create, runtime, LIMITS, Runtime.user, layers.volumes(runtime), network)
@@ -133,18 +131,12 @@ class Docker(Backend):
             raise InputError(
                 f"The engine at {self._address} cannot mount this machine's files. Put them instead."
             )
-        from toolkit.backends.mounts import Staged
+        from toolkit.backends.mounts import staged
 
-        staged = Staged(mounts, *map(int, user.split(":")))
-        try:
-            # Not recursive: an engine leaves the mounts under a read-only one writable.
-            kind = {"Type": "bind", "BindOptions": {"NonRecursive": True}}
-            yield [
-                {**kind, "Source": m.source, "Target": m.target, "ReadOnly": not m.writable}
-                for m in staged.mounts
-            ]
-        finally:
-            staged.release()
+        # Not recursive: an engine leaves the mounts under a read-only one writable.
+        kind = {"Type": "bind", "BindOptions": {"NonRecursive": True}}
+        with staged(mounts, *map(int, user.split(":"))) as ready:
+            yield [dict(kind, Source=m.source, Target=m.target, ReadOnly=not m.writable) for m in ready]
 
     def _cores(self, wanted: float) -> float:
         """An engine refuses a share of more cores than it has."""
@@ -268,13 +260,7 @@ class Docker(Backend):
             tags = images.stale(self._api, runtimes.everything())
         dead = list(filter(owners.is_abandoned, containers))
         in_use = {c["Image"] for c in containers if c not in dead}
-        return [
-            Leftover(
-                f"container {c['Id'][:12]}", partial(delete, self._api.remove_container, c["Id"], v=True)
-            )
-            for c in dead
-        ] + [
-            Leftover(f"image {tag}", partial(delete, self._api.remove_image, tag))
-            for tag in tags
-            if tag not in in_use
-        ]
+        remove_container = partial(delete, self._api.remove_container, v=True)
+        remove_image = partial(delete, self._api.remove_image)
+        found = [Leftover(f"container {c['Id'][:12]}", partial(remove_container, c["Id"])) for c in dead]
+        return found + [Leftover(f"image {t}", partial(remove_image, t)) for t in tags if t not in in_use]

@@ -76,11 +76,8 @@ def own_image(api: Any, runtime: Runtime, name: str) -> str:
         raise InputError(f"The Docker engine has no image {name}. Pull it, or make it. {fix}")
     built_on = (image["Config"].get("Labels") or {}).get(_LABEL, "")
     if built_on != tag(runtime):
-        which = (
-            "another version of"
-            if built_on.startswith(f"toolkit-{runtime.name}:")
-            else "something other than"
-        )
+        is_outdated = built_on.startswith(f"toolkit-{runtime.name}:")
+        which = "another version of" if is_outdated else "something other than"
         raise InputError(f"The image {name} is built on {which} the {runtime.name} runtime's image. {fix}")
     if not runtime.writable_image and (volumes := image["Config"].get("Volumes")):
         volume = printable(min(volumes))

@@ -23,13 +23,9 @@ def volumes(runtime: Runtime) -> list[dict[str, Any]]:
     """Return the installer's mounts. They are volumes because the engine copies to and from nothing else."""
     options = {"type": "tmpfs", "device": "tmpfs", "o": f"size={layers.LIMITS.disk},uid=1000,mode=755"}
     capped = {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": options}}
-    return [
-        {"Type": "volume", "Target": runtime.packages["path"], "VolumeOptions": capped},
-        {
-            "Type": "volume",
-            "Target": CERTIFICATE_FOLDER,
-        },  # It is root's, so the installer cannot write there.
-    ]
+    # The certificates' volume is root's, so the installer cannot write there.
+    certificates = {"Type": "volume", "Target": CERTIFICATE_FOLDER}
+    return [{"Type": "volume", "Target": runtime.packages["path"], "VolumeOptions": capped}, certificates]
 
 
 def build(

@@ -3,20 +3,18 @@
 import os
 import socket
 import time
-import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from docker.errors import DockerException, NotFound
 
-from toolkit.backends.base import Ending, Pipe
+from toolkit.backends.base import Ending, Pipe, open_pipes
 from toolkit.text import printable
 
 _HEADER = 8
 _STDOUT = 1
 _CLOSE_TIMEOUT = 5
-_open: "weakref.WeakSet[ContainerPipe]" = weakref.WeakSet()
 
 
 def remove(api: Any, container: str) -> bool:
@@ -42,7 +40,7 @@ class ContainerPipe(Pipe):
         self._buffer = b""
         self._ended = False
         self._stderr = b""
-        _open.add(self)
+        open_pipes.add(self)
         try:
             api.start(container)
         except BaseException:
@@ -138,16 +136,6 @@ class ContainerPipe(Pipe):
                 with suppress(OSError, ValueError):
                     layer.close()
 
-    def close_descriptor(self) -> None:
+    def close_descriptors(self) -> None:
         if type(self._socket) is socket.socket and self._socket.fileno() >= 0:
             os.close(self._socket.detach())
-
-
-def _close_after_fork() -> None:
-    """A child that kept the socket would keep the sandbox alive after its owner was killed."""
-    for pipe in list(_open):
-        pipe.close_descriptor()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_close_after_fork)

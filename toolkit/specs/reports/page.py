@@ -76,11 +76,8 @@ def render(run: Run) -> str:
     head = _add(page, "head")
     _add(head, "meta", charset="utf-8")
     _add(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
-    policy = {
-        "http-equiv": "Content-Security-Policy",
-        "content": "default-src 'none'; style-src 'unsafe-inline'",
-    }
-    SubElement(head, "meta", policy)
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": policy})
     _add(head, "title", f"Spec run {outcome}")
     _add(head, "style", Path(__file__).with_suffix(".css").read_text("utf-8"))
     body = _add(page, "body")

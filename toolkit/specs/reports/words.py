@@ -34,10 +34,8 @@ def headline(run: Run) -> str:
     summary = run.summary()
     parts = [f"{summary['passed']} passed"]
     parts += [f"{summary[key]} {key}" for key in ("failed", "skipped") if summary[key]]
-    parts += [format_count(summary["error"], "error")] if summary["error"] else []
-    parts += (
-        [format_count(summary["failed_checks"], "failed server check")] if summary["failed_checks"] else []
-    )
+    nouns = {"error": "error", "failed_checks": "failed server check"}
+    parts += [format_count(summary[key], noun) for key, noun in nouns.items() if summary[key]]
     parts += [f"{summary['not_checked']} not checked"] if summary["not_checked"] else []
     text = f"{', '.join(parts)} in {duration(summary['duration_ms'])}"
     return f"{text}. {run.shortfall}" if run.shortfall else text

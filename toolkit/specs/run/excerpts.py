@@ -1,9 +1,9 @@
 """Making a verdict fit to be shown: secrets out first, then long values cut."""
 
-import json
 from typing import Any
 
 from toolkit.mcp_client.redaction import Redactor
+from toolkit.mcp_client.reply import as_string
 from toolkit.specs.results import ScriptResult, Verdict
 
 MAX_VALUE = 1000
@@ -22,7 +22,7 @@ def cut(text: str, limit: int = MAX_VALUE) -> str:
 
 def _value(value: Any, redactor: Redactor) -> Any:
     value = redactor.data(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = as_string(value)
     if len(text) <= MAX_VALUE:
         return value
     return cut(text) if isinstance(value, str) else CutJson(cut(text))

@@ -16,8 +16,7 @@ from toolkit.backends import Choice
 from toolkit.limits import Limits
 from toolkit.mcp_client.reply import Reply
 from toolkit.mcp_client.server import Server
-from toolkit.mcp_client.target import Target
-from toolkit.mcp_client.transport import ServerError
+from toolkit.mcp_client.transport import ServerError, Target
 from toolkit.specs import captures
 from toolkit.specs.checks import Checks, Rule
 from toolkit.specs.results import Failure, Run, Status, SuiteResult, Verdict
@@ -203,29 +202,14 @@ class _SuiteRun:
     async def _attempts(self, turn: _Turn) -> Verdict:
         retry, own = self._config.retry, turn.case.test.test_config.retry_attempts
         retries = retry.max_retries if own is None else own
-        if not retries:
-            return await self._attempt(turn, 1, keep_place=self._config.fail_fast)
-
-        import tenacity  # most specs have no retries
-
-        def worth_repeating(verdict: Verdict) -> bool:
-            return verdict.bad and not (self._server.given_up or self._engine.failed or self._stopped_by)
-
         delay = retry.retry_delay_ms / 1000
-        retrying = tenacity.AsyncRetrying(
-            stop=tenacity.stop_after_attempt(retries + 1),
-            wait=tenacity.wait_exponential(
-                delay, max(delay, MAX_BACKOFF_SECONDS), exp_base=2 if retry.exponential_backoff else 1
-            ),
-            retry=tenacity.retry_if_result(worth_repeating),
-            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-        )
-
-        async def attempt() -> Verdict:
-            return await self._attempt(turn, retrying.statistics["attempt_number"], keep_place=True)
-
-        verdict: Verdict = await retrying(attempt)
-        return verdict
+        for number in range(1, retries + 1):
+            verdict = await self._attempt(turn, number, keep_place=True)
+            if not verdict.bad or self._server.given_up or self._engine.failed or self._stopped_by:
+                return verdict
+            backoff = delay * 2 ** (number - 1) if retry.exponential_backoff else delay
+            await asyncio.sleep(min(backoff, max(delay, MAX_BACKOFF_SECONDS)))
+        return await self._attempt(turn, retries + 1, keep_place=retries > 0 or self._config.fail_fast)
 
     async def _attempt(self, turn: _Turn, number: int, *, keep_place: bool) -> Verdict:
         case, verdict = turn.case, self._verdict(turn.case)

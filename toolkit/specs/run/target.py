@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from toolkit.mcp_client.redaction import Redactor
-from toolkit.mcp_client.target import Target
+from toolkit.mcp_client.transport import Target
 from toolkit.specs.document import Location
 from toolkit.specs.findings import Findings
 from toolkit.specs.suite import Suite
