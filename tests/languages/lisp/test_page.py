@@ -6,7 +6,8 @@ import pytest
 
 from tests.support import REPO, manual, operate
 from toolkit import Session
-from toolkit.languages.lisp import operations
+from toolkit.languages.lisp import reports
+from toolkit.languages.lisp.operations import Operation
 
 PAGE = (REPO / "docs" / "reference" / "lisp.md").read_text()
 
@@ -22,7 +23,9 @@ def test_the_image_has_each_library_and_all_that_it_needs():
     libraries = re.search(r"^\| `docker` \| (.*) \|$", PAGE, re.MULTILINE)[1].split(", ")
     with Session("lisp", backend="docker") as session:
         for library in libraries:
-            operation = operations.system_dependencies(library, transitive=True)
+            operation = Operation(
+                "systems/dependencies", {"system": library, "transitive": True}, reports.Listing
+            )
             found = operation.read(*operate(session, operation.name, operation.arguments))
             assert found, library
             assert "not installed" not in str(found)

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support import operate
 from toolkit import Session
-from toolkit.languages.lisp import operations
+from toolkit.languages.lisp import reports
+from toolkit.languages.lisp.operations import Operation
 
 ASD = """(defsystem "calc" :version "1.2" :components ((:file "calc"))
   :in-order-to ((test-op (test-op "calc/tests"))))
@@ -132,7 +133,7 @@ def test_files_as_people_save_them(tools, encoding):
 
 def test_a_mounted_system_is_loaded_again_when_the_host_edits_it(backend, tmp_path):
     def run_tests():
-        operation = operations.run_tests("mounted")
+        operation = Operation("testing/run", {"system": "mounted", "test": None}, reports.TestRun)
         return operation.read(*operate(session, operation.name, operation.arguments, timeout=240)).verdict
 
     tmp_path.chmod(0o755)

@@ -6,7 +6,8 @@ import pytest
 
 from toolkit import ToolkitError
 from toolkit.errors import InputError
-from toolkit.languages.lisp import operations
+from toolkit.languages.lisp import reports
+from toolkit.languages.lisp.operations import Operation
 from toolkit.result import Result
 
 DEFINITIONS = """
@@ -192,9 +193,9 @@ def test_a_tool_says_what_ended_it(session):
 def test_a_forged_report_is_refused():
     result = Result(status="ok", lang="lisp", backend="docker")
     with pytest.raises(ToolkitError, match="wrong shape"):
-        operations.who_calls("f").read(result, {"entries": "no"})
+        Operation("lookup/who-calls", {"name": "f"}, reports.Listing).read(result, {"entries": "no"})
 
 
 def test_code_over_the_limit_is_refused():
     with pytest.raises(InputError, match="code is larger than 8M"):
-        operations.validate_syntax("é" * (4 * 2**20 + 1))
+        Operation("source/validate-syntax", {"code": "é" * (4 * 2**20 + 1)})

@@ -1,7 +1,8 @@
 """What a tool module is written with: its arguments, the tool itself and its group."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from string import Template
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation, WithJsonSchema, field_validator
@@ -39,6 +40,7 @@ class SessionArguments(Arguments):
 
 
 A = TypeVar("A", bound=Arguments)
+Run = Callable[[Call, A], Awaitable[Answer | str]]
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,47 @@ class Tool(Generic[A]):
     title: str
     description: str
     arguments: type[A]
-    run: Callable[[Call, A], Awaitable[Answer | str]]
+    run: Run[A]
     """Must not block. A `ToolkitError` from it becomes an error answer. Cancelling the request cancels it."""
     _: KW_ONLY
     read_only: bool = False
     destructive: bool = True
     idempotent: bool = False
     open_world: bool = False
+    networked: bool = False
+    """It is open-world only where the operator has given it a network."""
     required_by_protocol: Sequence[str] = ()
     """Arguments whose absence is JSON-RPC error -32602 instead of an error answer."""
     on_error: Callable[[ToolkitError], Answer] | None = None
     """Words the error answers, bad arguments included, of a tool whose contract gives them a shape."""
+
+
+class Tools(list[Tool[Any]]):
+    """The tools of one module, in the order in which they are listed."""
+
+    def add(self, name: str, title: str, **traits: Any) -> Callable[[Run[A]], Run[A]]:
+        """Make a function a tool. Its docstring describes it, and the type of `given` is its arguments."""
+
+        def register(run: Run[A]) -> Run[A]:
+            self.append(Tool(name, title, description(run), run.__annotations__["given"], run, **traits))
+            return run
+
+        return register
+
+    def offered(self, network: bool = False, **words: str) -> list[Tool[Any]]:
+        """Return the tools as one server lists them. `words` fill each `$name` in a description."""
+        return [
+            replace(
+                tool,
+                description=Template(tool.description).substitute(words),
+                open_world=tool.open_world or (tool.networked and network),
+            )
+            for tool in self
+        ]
+
+
+def description(documented: object) -> str:
+    return " ".join((documented.__doc__ or "").split())
 
 
 @dataclass(frozen=True)

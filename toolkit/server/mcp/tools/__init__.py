@@ -1,4 +1,4 @@
-"""The tool groups. A group's module is imported only when the operator chooses the group."""
+"""The tool groups. Each is a module with `group(config)`, imported only when the operator chooses it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -11,8 +11,6 @@ from toolkit.server.mcp.tool import Group
 
 @dataclass(frozen=True)
 class Entry:
-    factory: str
-    """`module:function`, relative to this package. The function takes a `Config` and returns a `Group`."""
     default: bool = False
     implied_by: str | None = None
     """A field of `Config` that, when the operator sets it, puts the group among the default ones."""
@@ -22,13 +20,13 @@ class Entry:
 
 
 GROUPS = {
-    "core": Entry("core:group", default=True),
-    "files": Entry("files:group", default=True),
-    "lisp": Entry("lisp:group", default=True),
-    "lisp-extra": Entry("lisp_extra:group"),
-    "iris": Entry("iris:group", implied_by="iris_server"),
-    "ao": Entry("ao:group", implied_by="ao_network"),
-    "specs": Entry("specs:group", implied_by="specs"),
+    "core": Entry(default=True),
+    "files": Entry(default=True),
+    "lisp": Entry(default=True),
+    "lisp-extra": Entry(),
+    "iris": Entry(implied_by="iris_server"),
+    "ao": Entry(implied_by="ao_network"),
+    "specs": Entry(implied_by="specs"),
 }
 
 
@@ -47,8 +45,6 @@ def chosen(config: Config) -> list[str]:
 
 @cache
 def load(config: Config) -> dict[str, Group]:
-    groups = {}
-    for name in chosen(config):
-        module, _, function = GROUPS[name].factory.partition(":")
-        groups[name] = getattr(import_module(f"{__name__}.{module}"), function)(config)
-    return groups
+    return {
+        name: import_module(f"{__name__}.{name.replace('-', '_')}").group(config) for name in chosen(config)
+    }

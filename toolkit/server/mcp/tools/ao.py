@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from pydantic import Field
@@ -18,13 +19,15 @@ from toolkit.languages.ao.processes import Processes
 from toolkit.server.config import Config
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Arguments, Group, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Tools
 
 MAX_CODE = 10_000
 DELIVERIES_SHOWN = 20
 _EVAL_FAILED = "Failed to evaluate code in AO process"
 _SPAWN_FAILED = "Failed to create AO process"
 _SEND_FAILED = "Failed to send message to AO process"
+
+TOOLS = Tools()
 
 
 class OfProcess(Arguments):
@@ -44,64 +47,80 @@ class Send(OfProcess):
     dry: bool = Field(False, alias="dryRun", description="Show the result and change nothing")
 
 
-class _Tools:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._relay = relay.configure(wallet=str(config.ao_network)) if config.ao_network else None
+@cache
+def _relay(config: Config) -> relay.Relay | None:
+    return relay.configure(wallet=str(config.ao_network)) if config.ao_network else None
 
-    def _connect(self, progress: Progress) -> Processes:
-        options: dict[str, Any] = {"limits": self._config.limits, "backend": self._config.backend}
-        if self._relay:
-            return NetworkProcesses(self._relay, on_progress=progress, **options)
-        return LocalProcesses(temporary=True, on_progress=progress, **options)
 
-    async def _run(self, call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
-        # The contract has no argument for a handle. A process's id cannot be guessed, and serves as one.
-        processes = call.hold(
-            "ao-processes", lambda progress: AsyncProcesses(self._connect(progress)), needs_handle=False
-        )
-        return await processes.run(work, call.timeout(), call.max_output)
+def _failing(message: str) -> Callable[[ToolkitError], Answer]:
+    return lambda error: _answer(False, message, error=str(error))
 
-    async def evaluate(self, call: Call, given: Evaluate) -> Answer:
-        check_id(given.process, "processId")
-        if not given.code or len(given.code) > MAX_CODE:
-            raise InputError("Lua code too long" if given.code else "Lua code cannot be empty")
-        outcome = await self._run(
-            call, lambda processes: processes.send(given.process, evaluation(given.code))
-        )
-        sent = {"messageId": outcome.message} if self._relay else {}
-        more = sent | ({"warnings": outcome.warnings} if outcome.warnings else {})
-        if outcome.status == "ok":
-            return _answer(True, "Code evaluated successfully", result=plain(outcome.output), **more)
-        if outcome.status in ("timeout", "cpu_limit"):
-            call.note(outcome.error or "")
-            return _answer(
-                False, "Code evaluation failed or timed out", error="Evaluation returned null result", **more
-            )
-        printed = {"output": plain(outcome.output)} if outcome.output else {}
-        return _answer(False, _EVAL_FAILED, error=outcome.error, **printed, **more)
 
-    async def create(self, call: Call, given: Arguments) -> Answer:
-        outcome = await self._run(call, lambda processes: processes.spawn(Message()))
-        if outcome.status != "ok":
-            return _answer(False, _SPAWN_FAILED, error=outcome.error)
-        return _answer(True, f"AO process created: {outcome.process}", processId=outcome.process)
+def _connect(config: Config, progress: Progress) -> Processes:
+    options: dict[str, Any] = {"limits": config.limits, "backend": config.backend}
+    if network := _relay(config):
+        return NetworkProcesses(network, on_progress=progress, **options)
+    return LocalProcesses(temporary=True, on_progress=progress, **options)
 
-    async def send(self, call: Call, given: Send) -> Answer:
-        check_id(given.process, "processId")
-        sender = None if given.sender is None else check_id(given.sender, "sender")
-        tags = given.tags | ({"Action": given.action} if given.action else {})
-        message = Message(list(tags.items()), given.data, sender)
-        outcome = await self._run(
-            call, lambda processes: processes.send(given.process, message, dry=given.dry)
-        )
-        if len(outcome.deliveries) > DELIVERIES_SHOWN:
-            outcome.warnings.append(f"{DELIVERIES_SHOWN} of {len(outcome.deliveries)} deliveries are shown.")
-            del outcome.deliveries[DELIVERIES_SHOWN:]
-        worked = "Dry run done; nothing was changed" if given.dry else "Message sent"
+
+async def _run(call: Call, work: Callable[[Processes], Outcome]) -> Outcome:
+    # The contract has no argument for a handle. A process's id cannot be guessed, and serves as one.
+    processes = call.hold(
+        "ao-processes", lambda progress: AsyncProcesses(_connect(call.config, progress)), needs_handle=False
+    )
+    return await processes.run(work, call.timeout(), call.max_output)
+
+
+@TOOLS.add(
+    "createProcess", "Create Process", destructive=False, networked=True, on_error=_failing(_SPAWN_FAILED)
+)
+async def create(call: Call, given: Arguments) -> Answer:
+    """Spawn an aos process, and get its processId."""
+    outcome = await _run(call, lambda processes: processes.spawn(Message()))
+    if outcome.status != "ok":
+        return _answer(False, _SPAWN_FAILED, error=outcome.error)
+    return _answer(True, f"AO process created: {outcome.process}", processId=outcome.process)
+
+
+@TOOLS.add("evalProcess", "Evaluate Process Code", networked=True, on_error=_failing(_EVAL_FAILED))
+async def evaluate(call: Call, given: Evaluate) -> Answer:
+    """Evaluate Lua 5.3 in an AO process, as its owner. Globals and handlers last; code that fails changes
+    nothing. Evaluate `Inbox` to see the messages that no handler took.
+    """
+    check_id(given.process, "processId")
+    if not given.code or len(given.code) > MAX_CODE:
+        raise InputError("Lua code too long" if given.code else "Lua code cannot be empty")
+    outcome = await _run(call, lambda processes: processes.send(given.process, evaluation(given.code)))
+    sent = {"messageId": outcome.message} if call.config.ao_network else {}
+    more = sent | ({"warnings": outcome.warnings} if outcome.warnings else {})
+    if outcome.status == "ok":
+        return _answer(True, "Code evaluated successfully", result=plain(outcome.output), **more)
+    if outcome.status in ("timeout", "cpu_limit"):
+        call.note(outcome.error or "")
         return _answer(
-            outcome.status == "ok", worked if outcome.status == "ok" else _SEND_FAILED, **_brief(outcome)
+            False, "Code evaluation failed or timed out", error="Evaluation returned null result", **more
         )
+    printed = {"output": plain(outcome.output)} if outcome.output else {}
+    return _answer(False, _EVAL_FAILED, error=outcome.error, **printed, **more)
+
+
+@TOOLS.add("ao-send-message", "Send AO Message", networked=True, on_error=_failing(_SEND_FAILED))
+async def send(call: Call, given: Send) -> Answer:
+    """Send a message to an AO process. Gives its output, the messages that it sent, and what other local
+    processes did with them.
+    """
+    check_id(given.process, "processId")
+    sender = None if given.sender is None else check_id(given.sender, "sender")
+    tags = given.tags | ({"Action": given.action} if given.action else {})
+    message = Message(list(tags.items()), given.data, sender)
+    outcome = await _run(call, lambda processes: processes.send(given.process, message, dry=given.dry))
+    if len(outcome.deliveries) > DELIVERIES_SHOWN:
+        outcome.warnings.append(f"{DELIVERIES_SHOWN} of {len(outcome.deliveries)} deliveries are shown.")
+        del outcome.deliveries[DELIVERIES_SHOWN:]
+    worked = "Dry run done; nothing was changed" if given.dry else "Message sent"
+    return _answer(
+        outcome.status == "ok", worked if outcome.status == "ok" else _SEND_FAILED, **_brief(outcome)
+    )
 
 
 def _brief(outcome: Outcome) -> dict[str, Any]:
@@ -116,49 +135,11 @@ def _answer(success: bool, message: str, **fields: Any) -> Answer:
     return Answer(json.dumps(body, ensure_ascii=False), structured=body, verbatim=True)
 
 
-def _failing(message: str) -> Callable[[ToolkitError], Answer]:
-    return lambda error: _answer(False, message, error=str(error))
-
-
 def group(config: Config) -> Group:
-    tools, network = _Tools(config), bool(config.ao_network)
+    network = _relay(config) is not None
     where = (
         "AO processes are on a network, where every message is public and permanent."
         if network
         else "AO processes are local and offline, and last as long as your session."
     )
-    return Group(
-        [
-            Tool(
-                "createProcess",
-                "Create Process",
-                "Spawn an aos process, and get its processId.",
-                Arguments,
-                tools.create,
-                destructive=False,
-                open_world=network,
-                on_error=_failing(_SPAWN_FAILED),
-            ),
-            Tool(
-                "evalProcess",
-                "Evaluate Process Code",
-                "Evaluate Lua 5.3 in an AO process, as its owner. Globals and handlers last; code that fails "
-                "changes nothing. Evaluate `Inbox` to see the messages that no handler took.",
-                Evaluate,
-                tools.evaluate,
-                open_world=network,
-                on_error=_failing(_EVAL_FAILED),
-            ),
-            Tool(
-                "ao-send-message",
-                "Send AO Message",
-                "Send a message to an AO process. Gives its output, the messages that it sent, and what "
-                "other local processes did with them.",
-                Send,
-                tools.send,
-                open_world=network,
-                on_error=_failing(_SEND_FAILED),
-            ),
-        ],
-        instructions=f"{where} Start with createProcess.",
-    )
+    return Group(TOOLS.offered(network), instructions=f"{where} Start with createProcess.")

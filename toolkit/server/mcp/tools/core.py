@@ -14,9 +14,11 @@ from toolkit.server.config import Config
 from toolkit.server.mcp import guide, render, tools
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Arguments, Group, Quantity, SessionArguments, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Quantity, SessionArguments, Tools
 from toolkit.sessions.threads import in_thread
 from toolkit.units import format_size
+
+TOOLS = Tools()
 
 
 class Evaluate(SessionArguments):
@@ -43,7 +45,11 @@ class Configure(SessionArguments):
     max_output: Quantity | None = Field(None, description="Bytes")
 
 
+@TOOLS.add("evaluate", "Evaluate code", networked=True)
 async def evaluate(call: Call, given: Evaluate) -> Answer:
+    """Run code in a sandbox, as at a REPL: state lasts between calls. lang: $languages. Gives the output and
+    the last expression's value.
+    """
     return call.answer(await call.eval(given.lang, given.code, timeout=given.timeout, stdin=given.stdin))
 
 
@@ -64,11 +70,15 @@ def _readiness(config: Config, runtime: Runtime) -> str:
     return f"{runtime.name}: {runtime.title}; {state} {runtime.note}".rstrip()
 
 
+@TOOLS.add("list-runtimes", "List runtimes", read_only=True)
 async def list_runtimes(call: Call, given: Arguments) -> str:
+    """The languages, and whether each is ready."""
     return "\n".join(await in_thread(lambda: [_readiness(call.config, r) for r in call.config.runtimes]))
 
 
+@TOOLS.add("build-runtime", "Build a runtime", destructive=False, idempotent=True, open_world=True)
 async def build_runtime(call: Call, given: Build) -> str:
+    """Build a language's runtime now, instead of at first use."""
     runtime = call.config.runtime(given.lang)
 
     def build() -> str:
@@ -80,7 +90,9 @@ async def build_runtime(call: Call, given: Build) -> str:
     return await in_thread(build)
 
 
+@TOOLS.add("list-sessions", "List sessions", read_only=True)
 async def list_sessions(call: Call, given: SessionArguments) -> str:
+    """Your live sessions."""
     now = time.monotonic()
     states = {key: f"ended, because {why}" for key, why in call.owner.losses.items()} | {
         key: "busy" if entry.users else f"idle for {now - entry.last_used:.0f} s"
@@ -91,7 +103,9 @@ async def list_sessions(call: Call, given: SessionArguments) -> str:
     return "\n".join(lines) or f"No sessions.{'' if call.owner.handle else hint}"
 
 
+@TOOLS.add("reset-session", "Reset a session", idempotent=True)
 async def reset_session(call: Call, given: InLanguages) -> str:
+    """End a session, with its definitions, files and processes."""
     keys = call.keys(given.lang)
     for key in keys:
         call.owner.losses.pop(key, None)
@@ -108,7 +122,9 @@ def _plural(kind: str) -> str:
     return kind + ("es" if kind.endswith("s") else "s")
 
 
+@TOOLS.add("list-definitions", "List definitions", read_only=True)
 async def list_definitions(call: Call, given: Definitions) -> Answer | str:
+    """What has been defined in a session."""
     languages = {runtime.name for runtime in runtimes.available()}
     wanted = given.type.strip().lower()
     sections, kinds = [], {"function", "variable", "macro", "class", "module"}
@@ -136,7 +152,9 @@ def _limits(call: Call) -> str:
     return guide.limits_in_words(call.config.limits, call.timeout(), call.max_output, call.config.max_timeout)
 
 
+@TOOLS.add("configure-limits", "Configure limits", destructive=False, idempotent=True)
 async def configure_limits(call: Call, given: Configure) -> str:
+    """Show the limits, or set these two for your later calls."""
     changes: dict[str, float] = {}
     if given.timeout == 0:
         raise InputError(
@@ -152,81 +170,12 @@ async def configure_limits(call: Call, given: Configure) -> str:
     return f"Limits: {_limits(call)}."
 
 
+@TOOLS.add("get-usage-guide", "Usage guide", read_only=True)
 async def get_usage_guide(call: Call, given: Arguments) -> str:
+    """How to use this server: runtimes, limits, packages and mounts."""
     return guide.usage(call.config, tools.load(call.config), _limits(call))
 
 
 def group(config: Config) -> Group:
     languages = ", ".join(runtime.name for runtime in config.runtimes)
-    return Group(
-        [
-            Tool(
-                "evaluate",
-                "Evaluate code",
-                f"Run code in a sandbox, as at a REPL: state lasts between calls. lang: {languages}. "
-                "Gives the output and the last expression's value.",
-                Evaluate,
-                evaluate,
-                open_world=config.limits.network,
-            ),
-            Tool(
-                "list-runtimes",
-                "List runtimes",
-                "The languages, and whether each is ready.",
-                Arguments,
-                list_runtimes,
-                read_only=True,
-            ),
-            Tool(
-                "build-runtime",
-                "Build a runtime",
-                "Build a language's runtime now, instead of at first use.",
-                Build,
-                build_runtime,
-                destructive=False,
-                idempotent=True,
-                open_world=True,
-            ),
-            Tool(
-                "list-sessions",
-                "List sessions",
-                "Your live sessions.",
-                SessionArguments,
-                list_sessions,
-                read_only=True,
-            ),
-            Tool(
-                "reset-session",
-                "Reset a session",
-                "End a session, with its definitions, files and processes.",
-                InLanguages,
-                reset_session,
-                idempotent=True,
-            ),
-            Tool(
-                "list-definitions",
-                "List definitions",
-                "What has been defined in a session.",
-                Definitions,
-                list_definitions,
-                read_only=True,
-            ),
-            Tool(
-                "configure-limits",
-                "Configure limits",
-                "Show the limits, or set these two for your later calls.",
-                Configure,
-                configure_limits,
-                destructive=False,
-                idempotent=True,
-            ),
-            Tool(
-                "get-usage-guide",
-                "Usage guide",
-                "How to use this server: runtimes, limits, packages and mounts.",
-                Arguments,
-                get_usage_guide,
-                read_only=True,
-            ),
-        ]
-    )
+    return Group(TOOLS.offered(config.limits.network, languages=languages))

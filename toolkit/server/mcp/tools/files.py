@@ -14,7 +14,7 @@ from toolkit.server.config import Config
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer, Image
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Group, SessionArguments, Tool
+from toolkit.server.mcp.tool import Group, SessionArguments, Tools
 from toolkit.units import MIB, format_size
 
 MAX_FILE = 16 * MIB
@@ -23,6 +23,8 @@ _GUIDE = """\
 Each language has its own /work, which is the code's current folder; paths are relative to it. put-file \
 makes folders as needed, and replaces a file that is there. To read a mount outside /work, evaluate code.
 Images that code writes to /work, and open matplotlib figures, come back with the answer: use PNG or JPEG."""
+
+TOOLS = Tools()
 
 
 class Put(SessionArguments):
@@ -55,7 +57,9 @@ def _content(given: Put) -> bytes:
         raise InputError(f"Bad argument 'content': it is not valid {given.encoding}.") from None
 
 
+@TOOLS.add("put-file", "Write a file", idempotent=True)
 async def put_file(call: Call, given: Put) -> str:
+    """Write a file in the /work of a language's session."""
     if not clean(given.path) or given.path.endswith("/"):
         raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
     data = _content(given)
@@ -73,7 +77,9 @@ def _as_text(data: bytes, name: str) -> str:
     raise InputError(f'{name} ({format_size(len(data))}) is not text. Get it with "encoding": "base64".')
 
 
+@TOOLS.add("get-file", "Read a file", read_only=True)
 async def get_file(call: Call, given: Get) -> Answer:
+    """Read a text file or see an image in /work."""
     data = await call.transfer(given.lang, lambda transfer: transfer.read(given.path, MAX_FILE))
     name, start, unit = shown(clean(given.path)), given.offset, "bytes"
     if given.encoding == "base64":
@@ -103,7 +109,9 @@ def _line(file: File) -> str:
     return f"{name} ({format_size(file.size) if file.kind == 'file' else file.kind})"
 
 
+@TOOLS.add("list-files", "List files", read_only=True)
 async def list_files(call: Call, given: List) -> str:
+    """List /work, or a folder in it."""
     files = await call.transfer(given.lang, lambda transfer: transfer.files(given.path, recursive=True))
     lines = list(map(_line, files))
     if sum(map(len, lines)) + len(lines) > call.max_output:
@@ -115,27 +123,4 @@ async def list_files(call: Call, given: List) -> str:
 
 
 def group(config: Config) -> Group:
-    return Group(
-        [
-            Tool(
-                "put-file",
-                "Write a file",
-                "Write a file in the /work of a language's session.",
-                Put,
-                put_file,
-                idempotent=True,
-            ),
-            Tool(
-                "get-file",
-                "Read a file",
-                "Read a text file or see an image in /work.",
-                Get,
-                get_file,
-                read_only=True,
-            ),
-            Tool(
-                "list-files", "List files", "List /work, or a folder in it.", List, list_files, read_only=True
-            ),
-        ],
-        guide=_GUIDE,
-    )
+    return Group(TOOLS.offered(), guide=_GUIDE)

@@ -1,13 +1,25 @@
 """The everyday Lisp tools. Their names and arguments are those of cl-mcp-server, so its prompts work here."""
 
-from typing import Any
+from typing import Literal
 
 from pydantic import Field
 
-from toolkit.languages.lisp import operations
+from toolkit.languages.lisp import reports
+from toolkit.languages.lisp.operations import Operation
+from toolkit.languages.lisp.reports import Description, Listing
 from toolkit.server.config import Config
-from toolkit.server.mcp.tool import Group, Quantity, SessionArguments, Tool
-from toolkit.server.mcp.tools.lisp_tool import Class, Code, InPackage, Name, OptionalName, Symbol, tool
+from toolkit.server.mcp.answer import Answer
+from toolkit.server.mcp.call import Call
+from toolkit.server.mcp.tool import Group, Quantity, SessionArguments
+from toolkit.server.mcp.tools.lisp_tool import (
+    Class,
+    Code,
+    InPackage,
+    LispTools,
+    Name,
+    OptionalName,
+    perform,
+)
 
 _INSTRUCTIONS = (
     "Lisp is SBCL with ASDF, without Quicklisp. The Lisp tools share one session with `evaluate`, and use "
@@ -22,162 +34,119 @@ _GUIDE = (
     "The tools for profiling and system look-up are in the group lisp-extra, which the operator can turn on."
 )
 
+TOOLS = LispTools()
+
+
+class Symbol(InPackage):
+    name: Name
+
 
 class Evaluate(Code):
     capture_time: bool = False
 
 
+@TOOLS.add("evaluate-lisp", "Evaluate Lisp", networked=True, required_by_protocol=("code",))
+async def evaluate(call: Call, given: Evaluate) -> Answer:
+    """Evaluate Common Lisp forms in a sandboxed SBCL, where definitions last. Gives the output, warnings and
+    the last form's values. `package` is for this call only.
+    """
+    arguments = {"code": given.code, "package": given.package, "timed": given.capture_time}
+    return await perform(call, Operation("eval", arguments, reports.Timing if given.capture_time else None))
+
+
+@TOOLS.operation(
+    "describe-symbol", "Describe a symbol", "lookup/describe-symbol", Description, read_only=True
+)
+class DescribeSymbol(Symbol):
+    """A Lisp symbol's kind, arguments, value, documentation and source."""
+
+
+@TOOLS.operation("apropos-search", "Search symbols", "lookup/apropos", Listing, read_only=True)
 class Apropos(InPackage):
+    """Defined Lisp symbols whose names contain `pattern`."""
+
     pattern: str
-    type: operations.SymbolKind | None = None
+    type: Literal["function", "macro", "variable", "class", "generic-function"] | None = None
 
 
+@TOOLS.operation("who-calls", "Find callers", "lookup/who-calls", Listing, read_only=True)
+class WhoCalls(Symbol):
+    """The callers of a Lisp function or macro."""
+
+
+@TOOLS.operation(
+    "who-references", "Find uses of a variable", "lookup/who-references", Listing, read_only=True
+)
+class WhoReferences(Symbol):
+    """The Lisp functions that read, set or bind a global variable."""
+
+
+@TOOLS.operation("class-info", "Describe a class", "lookup/class-info", Description, read_only=True)
+class ClassInfo(Class):
+    """A Lisp class's slots, superclasses and subclasses."""
+
+
+@TOOLS.operation("macroexpand-form", "Expand a macro", "source/macroexpand", None, networked=True)
 class Expand(InPackage):
+    """Expand a Lisp form by one step, or all the way with `full`."""
+
     form: str
     full: bool = False
 
 
-class Source(SessionArguments):
+@TOOLS.operation(
+    "validate-syntax", "Check Lisp syntax", "source/validate-syntax", reports.Syntax, read_only=True
+)
+class Validate(SessionArguments):
+    """Whether Lisp code reads, and where not. Runs none of it."""
+
     code: str
 
 
+@TOOLS.operation("compile-form", "Compile Lisp", "source/compile", reports.Compilation, networked=True)
+class Compile(Code):
+    """The compiler's errors and warnings for Lisp code. Defines nothing."""
+
+
+@TOOLS.add("describe-last-error", "Last Lisp error", read_only=True)
+async def last_error(call: Call, given: SessionArguments) -> Answer:
+    """The last Lisp error, with its restarts and backtrace."""
+    return await perform(call, Operation("errors/last", {"max_frames": 20}, reports.LastError))
+
+
+@TOOLS.operation("get-backtrace", "Last Lisp backtrace", "errors/last", reports.Backtrace, read_only=True)
 class Frames(SessionArguments):
+    """The frames of the last Lisp error."""
+
     max_frames: int = Field(20, ge=1)
 
 
+@TOOLS.operation("load-file", "Load a Lisp file", "loading/load-file", reports.Checked, networked=True)
 class LoadFile(InPackage):
+    """Load a Lisp file that is in the sandbox."""
+
     path: Name
     compile: bool = False
 
 
+@TOOLS.operation("load-system", "Load an ASDF system", "systems/load", reports.SystemLoad, networked=True)
 class LoadSystem(SessionArguments):
-    system_name: Name
+    """Load or reload an ASDF system: installed, mounted or under /work."""
+
+    system: Name = Field(alias="system-name")
     timeout: Quantity | None = None
 
 
+@TOOLS.operation("run-lisp-tests", "Run Lisp tests", "testing/run", reports.TestRun, networked=True)
 class RunTests(SessionArguments):
+    """Reload an ASDF system and run its FiveAM or RT tests, for a verdict. With no `system`, the session's
+    FiveAM tests.
+    """
+
     system: OptionalName = None
     test: OptionalName = Field(None, description="One FiveAM suite or test")
     timeout: Quantity | None = None
 
 
 def group(config: Config) -> Group:
-    network = config.limits.network
-    tools: list[Tool[Any]] = [
-        tool(
-            "evaluate-lisp",
-            "Evaluate Lisp",
-            "Evaluate Common Lisp forms in a sandboxed SBCL, where definitions last. Gives the output, "
-            "warnings and the last form's values. `package` is for this call only.",
-            Evaluate,
-            lambda given: operations.evaluate(given.code, given.package, timed=given.capture_time),
-            open_world=network,
-            required_by_protocol=("code",),
-        ),
-        tool(
-            "describe-symbol",
-            "Describe a symbol",
-            "A Lisp symbol's kind, arguments, value, documentation and source.",
-            Symbol,
-            lambda given: operations.describe_symbol(given.name, given.package),
-            read_only=True,
-        ),
-        tool(
-            "apropos-search",
-            "Search symbols",
-            "Defined Lisp symbols whose names contain `pattern`.",
-            Apropos,
-            lambda given: operations.apropos(given.pattern, given.package, given.type),
-            read_only=True,
-        ),
-        tool(
-            "who-calls",
-            "Find callers",
-            "The callers of a Lisp function or macro.",
-            Symbol,
-            lambda given: operations.who_calls(given.name, given.package),
-            read_only=True,
-        ),
-        tool(
-            "who-references",
-            "Find uses of a variable",
-            "The Lisp functions that read, set or bind a global variable.",
-            Symbol,
-            lambda given: operations.who_references(given.name, given.package),
-            read_only=True,
-        ),
-        tool(
-            "class-info",
-            "Describe a class",
-            "A Lisp class's slots, superclasses and subclasses.",
-            Class,
-            lambda given: operations.class_info(given.name, given.package),
-            read_only=True,
-        ),
-        tool(
-            "macroexpand-form",
-            "Expand a macro",
-            "Expand a Lisp form by one step, or all the way with `full`.",
-            Expand,
-            lambda given: operations.macroexpand(given.form, given.package, full=given.full),
-            open_world=network,
-        ),
-        tool(
-            "validate-syntax",
-            "Check Lisp syntax",
-            "Whether Lisp code reads, and where not. Runs none of it.",
-            Source,
-            lambda given: operations.validate_syntax(given.code),
-            read_only=True,
-        ),
-        tool(
-            "compile-form",
-            "Compile Lisp",
-            "The compiler's errors and warnings for Lisp code. Defines nothing.",
-            Code,
-            lambda given: operations.compile_forms(given.code, given.package),
-            open_world=network,
-        ),
-        tool(
-            "describe-last-error",
-            "Last Lisp error",
-            "The last Lisp error, with its restarts and backtrace.",
-            SessionArguments,
-            lambda given: operations.last_error(),
-            read_only=True,
-        ),
-        tool(
-            "get-backtrace",
-            "Last Lisp backtrace",
-            "The frames of the last Lisp error.",
-            Frames,
-            lambda given: operations.backtrace(given.max_frames),
-            read_only=True,
-        ),
-        tool(
-            "load-file",
-            "Load a Lisp file",
-            "Load a Lisp file that is in the sandbox.",
-            LoadFile,
-            lambda given: operations.load_file(given.path, given.package, compile=given.compile),
-            open_world=network,
-        ),
-        tool(
-            "load-system",
-            "Load an ASDF system",
-            "Load or reload an ASDF system: installed, mounted or under /work.",
-            LoadSystem,
-            lambda given: operations.load_system(given.system_name),
-            open_world=network,
-        ),
-        tool(
-            "run-lisp-tests",
-            "Run Lisp tests",
-            "Reload an ASDF system and run its FiveAM or RT tests, for a verdict. With no `system`, the "
-            "session's FiveAM tests.",
-            RunTests,
-            lambda given: operations.run_tests(given.system, given.test),
-            open_world=network,
-        ),
-    ]
-    return Group(tools, instructions=_INSTRUCTIONS, guide=_GUIDE)
+    return Group(TOOLS.offered(config.limits.network), instructions=_INSTRUCTIONS, guide=_GUIDE)

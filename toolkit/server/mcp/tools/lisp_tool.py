@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from toolkit.languages.lisp.operations import Operation
+from toolkit.languages.lisp.reports import Report
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import A, SessionArguments, Tool
+from toolkit.server.mcp.tool import A, Arguments, SessionArguments, Tool, Tools, description
 
 
 def _not_blank(name: str) -> str:
@@ -31,15 +32,17 @@ class Code(InPackage):
     code: str
 
 
-class Symbol(InPackage):
-    name: Name
-
-
 class Class(InPackage):
-    name: Name = Field(alias="class")
+    class_: Name = Field(alias="class")
 
 
-async def _perform(call: Call, operation: Operation[Any], timeout: float | str | None) -> Answer:
+def for_worker(given: Arguments) -> dict[str, Any]:
+    """The worker knows each argument by its field's name, and `class_` as `class`."""
+    return {name.rstrip("_"): value for name, value in given if name not in ("session", "timeout")}
+
+
+async def perform(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Answer:
+    """Answer with the operation's output and values, then its report."""
     result, data = await call.op("lisp", operation.name, operation.arguments, timeout=timeout)
     report = operation.read(result, data)
     if report is None:
@@ -51,17 +54,18 @@ async def _perform(call: Call, operation: Operation[Any], timeout: float | str |
     return Answer("\n\n".join(sections), is_error=report.failed, structured=structured)
 
 
-def tool(
-    name: str,
-    title: str,
-    description: str,
-    arguments: type[A],
-    operation: Callable[[A], Operation[Any]],
-    **traits: Any,
-) -> Tool[A]:
-    """A tool that answers with the operation's output and values, then its report. `traits` are `Tool`'s."""
+class LispTools(Tools):
+    def operation(
+        self, name: str, title: str, worker_name: str, report: type[Report] | None, **traits: Any
+    ) -> Callable[[type[A]], type[A]]:
+        """Make a class of arguments a tool that passes them to the worker. Its docstring describes it."""
 
-    async def run(call: Call, given: A) -> Answer:
-        return await _perform(call, operation(given), getattr(given, "timeout", None))
+        async def run(call: Call, given: Arguments) -> Answer:
+            operation = Operation(worker_name, for_worker(given), report)
+            return await perform(call, operation, getattr(given, "timeout", None))
 
-    return Tool(name, title, description, arguments, run, **traits)
+        def register(arguments: type[A]) -> type[A]:
+            self.append(Tool(name, title, description(arguments), arguments, run, **traits))
+            return arguments
+
+        return register

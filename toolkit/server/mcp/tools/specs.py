@@ -3,7 +3,7 @@
 import asyncio
 import json
 from dataclasses import asdict
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from pydantic import Field
@@ -13,7 +13,7 @@ from toolkit.server.config import Config
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.render import cut
-from toolkit.server.mcp.tool import Arguments, Group, Quantity, Tool
+from toolkit.server.mcp.tool import Arguments, Group, Quantity, Tools
 from toolkit.sessions.threads import in_thread
 from toolkit.specs.document import SpecError
 from toolkit.specs.load import loading
@@ -29,6 +29,8 @@ MAX_AT_ONCE = 4
 """These calls have sandboxes of their own, which the cap on sessions does not count."""
 
 _NAME = "A file's path inside one of the server's spec folders"
+
+TOOLS = Tools()
 
 
 class Check(Arguments):
@@ -49,11 +51,18 @@ class RunScript(Arguments):
     timeout: Quantity | None = Field(None, description="Seconds")
 
 
-async def check_spec(places: asyncio.Semaphore, call: Call, given: Check) -> str:
+@cache
+def _places(config: Config) -> asyncio.Semaphore:
+    return asyncio.Semaphore(MAX_AT_ONCE)
+
+
+@TOOLS.add("check-spec", "Check a test spec", read_only=True)
+async def check_spec(call: Call, given: Check) -> str:
+    """Find the mistakes in a YAML test spec for an MCP server, and in its scripts. Runs nothing."""
     if (given.text is None) == (given.spec is None):
         raise InputError("Give either 'text' or 'spec'.")
     config = call.config
-    async with places:
+    async with _places(call.config):
         if given.text is not None:
             suite = await in_thread(partial(loading.load_text, given.text))
         else:
@@ -64,7 +73,9 @@ async def check_spec(places: asyncio.Semaphore, call: Call, given: Check) -> str
     return cut("\n".join(lines), call.max_output)
 
 
-async def run_spec(places: asyncio.Semaphore, call: Call, given: RunSpec) -> Answer:
+@TOOLS.add("run-spec", "Run a test spec", open_world=True)
+async def run_spec(call: Call, given: RunSpec) -> Answer:
+    """Run one of the operator's test specs against its MCP server, and report what failed."""
     config, run = call.config, Run()
     options = runner.Options(
         config.backend,
@@ -72,7 +83,7 @@ async def run_spec(places: asyncio.Semaphore, call: Call, given: RunSpec) -> Ans
         on_progress=call.progress,
         ceiling=config.limits,
     )
-    async with places:
+    async with _places(call.config):
         suite = await in_thread(partial(loading.load_offered, config.specs, given.spec))
         try:
             async with asyncio.timeout(config.max_timeout):
@@ -83,11 +94,13 @@ async def run_spec(places: asyncio.Semaphore, call: Call, given: RunSpec) -> Ans
     return Answer(text, is_error=not run.summary()["success"], structured=run.to_dict())
 
 
-async def run_validation_script(places: asyncio.Semaphore, call: Call, given: RunScript) -> Answer:
+@TOOLS.add("run-validation-script", "Run a validation script", read_only=True)
+async def run_validation_script(call: Call, given: RunScript) -> Answer:
+    """Run one script in a sandbox. It reads `context` and sets `result` to {success, message}."""
     timeout_ms = min(call.timeout(given.timeout), 86_400) * 1000
     script = Script(name="script", language=given.language, source=given.source, timeout_ms=timeout_ms)
     engine = Engine(ScriptConfig(), call.config.backend, call.progress, call.config.limits)
-    async with places:
+    async with _places(call.config):
         try:
             outcome = await engine.run(script, completed(given.context), "after")
         finally:
@@ -105,34 +118,8 @@ def group(config: Config) -> Group:
     for folder in config.specs:
         if not folder.is_dir():
             raise InputError(f"--specs takes a folder, and {folder} is not one.")
-    places = asyncio.Semaphore(MAX_AT_ONCE)
     return Group(
-        [
-            Tool(
-                "check-spec",
-                "Check a test spec",
-                "Find the mistakes in a YAML test spec for an MCP server, and in its scripts. Runs nothing.",
-                Check,
-                partial(check_spec, places),
-                read_only=True,
-            ),
-            Tool(
-                "run-spec",
-                "Run a test spec",
-                "Run one of the operator's test specs against its MCP server, and report what failed.",
-                RunSpec,
-                partial(run_spec, places),
-                open_world=True,
-            ),
-            Tool(
-                "run-validation-script",
-                "Run a validation script",
-                "Run one script in a sandbox. It reads `context` and sets `result` to {success, message}.",
-                RunScript,
-                partial(run_validation_script, places),
-                read_only=True,
-            ),
-        ],
+        TOOLS.offered(),
         guide="In a validation script, `context.response` is a tool's content list and `context.result` its "
         "whole result. get_response_value(path) and response_contains(path) search them; JavaScript has both "
         "in camel case. `run-spec` with an unknown name lists the specs that there are.",
