@@ -22,7 +22,7 @@ from toolkit.units import format_count
 if TYPE_CHECKING:
     from toolkit.batch.run import Tally
 
-app = typer.Typer()
+app = options.App()
 _INTERRUPTED = render.EXIT_CODES["interrupted"]
 
 
@@ -66,7 +66,6 @@ def _summarise(tally: "Tally", seconds: float) -> None:
 
 
 @app.command()
-@options.flattened
 def batch(
     *,
     file: Annotated[Path, Argument(metavar="JOBS.jsonl", help="One job a line, or - for stdin.")],

@@ -8,10 +8,9 @@ import typer
 
 from toolkit import runtimes
 from toolkit.cli import options, render, source, target, workspace
-from toolkit.cli.iris_options import IrisEnv, IrisServer
 from toolkit.errors import InputError
 
-app = typer.Typer()
+app = options.App()
 
 
 def _language(lang: str | None, code: str | None, file: Path | None, session: str | None) -> str | None:
@@ -27,7 +26,6 @@ def _language(lang: str | None, code: str | None, file: Path | None, session: st
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def evaluate(
     *,
     code: source.Code = None,
@@ -40,28 +38,22 @@ def evaluate(
         Path | None, typer.Option(metavar="FILE", help="Give the code this file as its input, or - for ours.")
     ] = None,
     as_json: options.Json = False,
-    session: target.SessionName = None,
-    sandbox: options.SandboxFlags,
-    furnishing: workspace.WorkspaceFlags,
-    artifacts: workspace.Artifacts = None,
-    iris_server: IrisServer = False,
-    iris_env: IrisEnv = None,
+    flags: target.TargetFlags,
 ) -> None:
     """Evaluate code in a sandbox.
 
     With --file, the language comes from the file's name unless --lang gives it.
     """
-    lang = _language(lang, code, file, session)
-    asked = sandbox.arguments() | furnishing.arguments()
-    with target.opened(lang, session, asked, iris_server=iris_server, iris_env=iris_env) as opened:
+    lang = _language(lang, code, file, flags.session)
+    with flags.open(lang) as opened:
         text = source.read_code(code, file)
         given = source.read_input(stdin, stdin_is_taken=source.uses_stdin(code, file))
-        workspace.prepare_artifacts(artifacts)
+        workspace.prepare_artifacts(flags.artifacts)
         result = target.evaluate(
             opened,
             text,
-            artifacts=artifacts,
-            lasting=bool(session),
+            artifacts=flags.artifacts,
+            lasting=bool(flags.session),
             as_json=as_json,
             stdin=given,
             program=program,

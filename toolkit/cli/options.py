@@ -1,12 +1,13 @@
-"""Flags that several commands share, in groups that `flattened` spreads into a command's signature."""
+"""Flags that several commands share, in groups that `App` spreads into a command's signature."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, is_dataclass
-from functools import wraps
+from functools import partial, wraps
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Option, Typer
 
 from toolkit import backends, limits
 from toolkit.limits import Limits
@@ -42,10 +43,25 @@ Backend = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+IrisServer = Annotated[
+    bool,
+    Option(
+        "--iris-server",
+        help="Use the IRIS server that the IRIS_* variables name. The code is not sandboxed there.",
+        rich_help_panel="IRIS",
+    ),
+]
+IrisEnv = Annotated[
+    Path | None,
+    Option("--iris-env", metavar="FILE", help="An env file with those variables.", rich_help_panel="IRIS"),
+]
 
 
-def _limit(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Limits")
+def in_panel(panel: str, metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_limit = partial(in_panel, "Limits")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,24 +104,39 @@ class SandboxFlags:
         )
 
 
-def flattened(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace each parameter whose type is a dataclass with that class's fields, as flags."""
-    groups: dict[str, tuple[Any, list[str]]] = {}
-    parameters: list[inspect.Parameter] = []
-    for parameter in inspect.signature(command).parameters.values():
-        if isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation):
-            fields = inspect.signature(parameter.annotation).parameters
-            groups[parameter.name] = parameter.annotation, list(fields)
-            parameters += fields.values()
-        else:
-            parameters.append(parameter)
+class App(Typer):
+    """A command's parameter whose type is a dataclass stands for that class's fields, as flags."""
 
+    def command(self, *args: Any, **kwargs: Any) -> Callable[[Any], Any]:
+        register = super().command(*args, **kwargs)
+        return lambda function: register(_flattened(function))
+
+
+def _flags(taker: Callable[..., Any]) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(taker).parameters.values():
+        if _is_group(parameter):
+            yield from _flags(parameter.annotation)
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _is_group(parameter: inspect.Parameter) -> bool:
+    return isinstance(parameter.annotation, type) and is_dataclass(parameter.annotation)
+
+
+def _call(taker: Callable[..., Any], values: dict[str, Any]) -> Any:
+    parameters = inspect.signature(taker).parameters.values()
+    return taker(
+        **{p.name: _call(p.annotation, values) if _is_group(p) else values[p.name] for p in parameters}
+    )
+
+
+def _flattened(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def call(**values: Any) -> None:
-        for name, (group, names) in groups.items():
-            values[name] = group(**{field: values.pop(field) for field in names})
-        command(**values)
+        _call(command, values)
 
-    vars(call)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in parameters])
+    parameters = list(_flags(command))
+    vars(call)["__signature__"] = inspect.Signature(parameters)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return call

@@ -3,14 +3,14 @@
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from toolkit.cli.iris_options import IrisEnv, IrisServer
-from toolkit.cli.options import SandboxFlags, flattened
+from toolkit.cli import options
 from toolkit.cli.workspace import EachLanguageFlags
 from toolkit.errors import InputError
 from toolkit.languages.iris import settings as iris_settings
@@ -20,19 +20,12 @@ from toolkit.server.config import Config, server_limits, timeout_ceiling
 from toolkit.server.mcp import entries
 from toolkit.units import parse_count, parse_duration
 
-app = typer.Typer()
-
-
-def _http(metavar: str, words: str) -> Any:
-    return Option(metavar=metavar, help=words, rich_help_panel="HTTP")
-
-
-def _sessions(metavar: str, words: str) -> Any:
-    return Option(metavar=metavar, help=words, rich_help_panel="Sessions")
+app = options.App()
+_http = partial(options.in_panel, "HTTP")
+_sessions = partial(options.in_panel, "Sessions")
 
 
 @app.command()
-@flattened
 def serve(
     context: typer.Context,
     *,
@@ -68,9 +61,9 @@ def serve(
             help="Keep definitions through a crash or an exhausted memory limit.", rich_help_panel="Sessions"
         ),
     ] = True,
-    iris_server: IrisServer = False,
-    iris_env: IrisEnv = None,
-    sandbox: SandboxFlags,
+    iris_server: options.IrisServer = False,
+    iris_env: options.IrisEnv = None,
+    sandbox: options.SandboxFlags,
     furnishing: EachLanguageFlags,
 ) -> None:
     """Serve the sandboxes to AI clients over MCP. Here --max-output is 20K unless it is set."""
@@ -120,8 +113,8 @@ def _flags_again(context: typer.Context) -> list[str]:
     from toolkit.sandbox.workspace import read_mounts
 
     flags = []
-    options: list[Any] = context.command.params
-    for option in options:
+    parameters: list[Any] = context.command.params
+    for option in parameters:
         value = context.params.get(option.name or "")
         if option.name == "print_config" or value in (None, option.default):
             continue

@@ -16,7 +16,7 @@ from toolkit.errors import InputError
 from toolkit.sessions.named.client import NamedSession, list_sessions
 from toolkit.units import format_count, format_size
 
-app = typer.Typer(help="Manage the sessions that `eval --session` keeps.", no_args_is_help=True)
+app = options.App(help="Manage the sessions that `eval --session` keeps.", no_args_is_help=True)
 
 
 def _complete(incomplete: str) -> list[str]:
@@ -95,7 +95,6 @@ def stop(
 
 
 @app.command()
-@options.flattened
 def put(
     *,
     name: Name,

@@ -3,14 +3,15 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
+from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from typer import Option
 
 from toolkit import runtimes
-from toolkit.cli import render, workspace
+from toolkit.cli import options, render, workspace
 from toolkit.errors import InputError
 from toolkit.protocol.requests import for_code
 from toolkit.result import Result
@@ -51,39 +52,43 @@ def interruptible(interrupt: Callable[[], bool], *, patient: bool = False) -> It
         signal.signal(signal.SIGINT, before)
 
 
-@contextmanager
-def opened(
-    lang: str | None,
-    name: str | None,
-    asked: dict[str, Any],
-    *,
-    rollback: bool = False,
-    iris_server: bool = False,
-    iris_env: Path | None = None,
-) -> Iterator[Target]:
-    """`asked` holds arguments of `SandboxSpec.read`. Nothing starts until it is used."""
-    if name is not None:
-        if iris_server or iris_env:
-            raise InputError("A named session is a sandbox, and cannot be on an IRIS server. Leave out one.")
-        from toolkit.sessions.named.client import NamedSession
+@dataclass(frozen=True, kw_only=True)
+class TargetFlags:
+    session: SessionName = None
+    sandbox: options.SandboxFlags
+    furnishing: workspace.WorkspaceFlags
+    artifacts: workspace.Artifacts = None
+    iris_server: options.IrisServer = False
+    iris_env: options.IrisEnv = None
 
-        yield NamedSession(name, lang, **asked)
-        return
-    if lang is None:
-        raise InputError(
-            f"Give --lang, one of: {', '.join(runtime.name for runtime in runtimes.available())}."
-        )
-    if iris_server or iris_env:
-        from toolkit.languages.iris.server import open_interpreter
+    @contextmanager
+    def open(self, lang: str | None, *, rollback: bool = False) -> Iterator[Target]:
+        """Nothing starts until it is used."""
+        asked = self.sandbox.arguments() | self.furnishing.arguments()
+        if self.session is not None:
+            if self.iris_server or self.iris_env:
+                raise InputError(
+                    "A named session is a sandbox, and cannot be on an IRIS server. Leave out one."
+                )
+            from toolkit.sessions.named.client import NamedSession
 
-        session = open_interpreter(runtimes.find(lang).name, iris_server, iris_env, **asked)
-    else:
-        from toolkit.sandbox.spec import SandboxSpec
-        from toolkit.sessions.interpreter import Interpreter
+            yield NamedSession(self.session, lang, **asked)
+            return
+        if lang is None:
+            raise InputError(
+                f"Give --lang, one of: {', '.join(runtime.name for runtime in runtimes.available())}."
+            )
+        if self.iris_server or self.iris_env:
+            from toolkit.languages.iris.server import open_interpreter
 
-        session = Interpreter(SandboxSpec.read(lang, rollback=rollback, **asked))
-    with session:
-        yield session
+            interpreter = open_interpreter(runtimes.find(lang).name, self.iris_server, self.iris_env, **asked)
+        else:
+            from toolkit.sandbox.spec import SandboxSpec
+            from toolkit.sessions.interpreter import Interpreter
+
+            interpreter = Interpreter(SandboxSpec.read(lang, rollback=rollback, **asked))
+        with interpreter:
+            yield interpreter
 
 
 def evaluate(

@@ -72,7 +72,7 @@ def test_a_timeout_says_that_state_is_lost():
 
 def test_a_method_call(capsys):
     parameters = ['") halt', None, {"value": {"a": 1}}, {"isOutput": True}]
-    assert json.loads(next(IRIS.call("A.B.cls", "Go", parameters)).args["arguments"][2]) == [
+    assert json.loads(next(IRIS.call("A.B.cls", "Go", parameters)).arguments["arguments"][2]) == [
         {"value": '") halt', "isOutput": False},
         {"isOutput": False},
         {"value": {"a": 1}, "isOutput": False},
@@ -89,7 +89,7 @@ def test_by_reference_positions_may_lie_beyond_the_values():
 
 
 def test_globals(capsys):
-    assert next(IRIS.set('^|"app"|A("x",01)', 0.5)).args["arguments"] == ("APP", ["A", "x", "1"], ".5")
+    assert next(IRIS.set('^|"app"|A("x",01)', 0.5)).arguments["arguments"] == ("APP", ["A", "x", "1"], ".5")
     node = {"value": 'a"', "exists": True, "hasChildren": False, "truncated": False}
     bare = {**node, "value": None, "exists": False, "hasChildren": True}
     assert shown(finish(IRIS.get("A(1)"), outcome(node)), capsys)[0] == '^A(1)="a"""\n'
@@ -101,7 +101,7 @@ def test_globals(capsys):
 
 
 def test_sql(capsys):
-    assert next(IRIS.sql("SELECT ?; ", ["';", True, None], 5)).args["arguments"] == (
+    assert next(IRIS.sql("SELECT ?; ", ["';", True, None], 5)).arguments["arguments"] == (
         "SELECT ?",
         '["\';", 1, null]',
         5,
@@ -201,7 +201,7 @@ def test_queue_and_poll(capsys):
         (IRIS.call("A.B", "Go", [float("nan")]), "finite"),
         (IRIS.set("^A", float("inf")), "cannot be stored"),
         (IRIS.get('^|"a b"|A'), "not a namespace"),
-        (IRIS.children("^A", limit=0), "1 to 10,000"),
+        (IRIS.children("^A", max_rows=0), "1 to 10,000"),
         (IRIS.sql(";"), "empty"),
         (IRIS.sql("SELECT ?", [[1]]), "must be a string"),
         (IRIS.load([]), "no source"),

@@ -22,11 +22,11 @@ def test_it_covers_every_operation():
     requests.append(queue.send((result, planned)))
     every = {"eval", *re.findall(r'(?:_api|_native)\(\s*"(\w+)"', inspect.getsource(Operations))}
     # Source is the second request of a compile that fails.
-    assert {request.args.get("method", "eval") for request in requests} == every - {"Source"}
+    assert {request.arguments.get("method", "eval") for request in requests} == every - {"Source"}
 
 
 def test_its_commands_parse():
-    commands = {check.name: next(check.plan(IRIS)).args.get("code") for check in CHECKS}
+    commands = {check.name: next(check.plan(IRIS)).arguments.get("code") for check in CHECKS}
     assert {"w 1,!,2", "zw"} <= set(commands.values())
     assert [name for name, code in commands.items() if code and syntax.check(code)] == ["syntax error"]
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from toolkit import text
@@ -19,23 +19,21 @@ from toolkit.languages.ao.messages import Message, evaluation, parse_tags
 if TYPE_CHECKING:
     from toolkit.languages.ao.processes import Processes
 
-app = typer.Typer(no_args_is_help=True, help="Run AO processes: offline, or with --network on an AO network.")
+app = options.App(no_args_is_help=True, help="Run AO processes: offline, or with --network on an AO network.")
 
 Process = Annotated[str, Argument(metavar="PROCESS", help="Its id, or a local process's name.")]
 Sender = Annotated[
     str | None,
     Option("--from", metavar="ADDRESS", help="Send as this address or local process. Default: you."),
 ]
-
-
-def _network(metavar: str, text: str) -> Any:
-    return Option(metavar=metavar, help=text, rich_help_panel="Network")
+_network = partial(options.in_panel, "Network")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Place:
-    """Where the processes are."""
+    """Where the processes are, and how to print what they do."""
 
+    as_json: options.Json = False
     backend: options.Backend = None
     timeout: Annotated[
         str | None, Option(metavar="TIME", help="For a message and all that follows from it. Default: 30s.")
@@ -109,96 +107,82 @@ Action = Annotated[str | None, Argument(metavar="[ACTION]", help="The value of t
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def spawn(
     *,
     name: Annotated[str | None, Argument(metavar="[NAME]", help="What to call it.")] = None,
     content: Content,
     module: Annotated[str | None, _network("ID", "The module to run. Default: aos.")] = None,
     scheduler: Annotated[str | None, _network("ADDRESS", "The scheduler.")] = None,
-    as_json: options.Json = False,
     place: Place,
 ) -> None:
     """Create a process, and print its id."""
     message = content.message()
     with place.open(module=module, scheduler=scheduler) as processes:
         outcome = processes.spawn(message, name)
-    if not as_json and outcome.status == "ok":
+    if not place.as_json and outcome.status == "ok":
         print(outcome.process)
         outcome.output, outcome.messages, outcome.spawns, outcome.deliveries = "", [], [], []
-    finish(outcome, as_json)
+    finish(outcome, place.as_json)
 
 
 @app.command("eval", cls=source.CodeCommand)
-@options.flattened
 def evaluate(
     *,
     process: Process,
     code: source.Code = None,
     file: source.File = None,
     sender: Sender = None,
-    as_json: options.Json = False,
     place: Place,
 ) -> None:
     """Evaluate Lua in a process."""
     message = evaluation(source.read_code(code, file), sender)
     with place.open() as processes:
-        finish(processes.send(process, message), as_json)
+        finish(processes.send(process, message), place.as_json)
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
-def send(
-    *, process: Process, action: Action = None, content: Content, as_json: options.Json = False, place: Place
-) -> None:
+def send(*, process: Process, action: Action = None, content: Content, place: Place) -> None:
     """Send a message, and print what came of it."""
     message = content.message(action)
     with place.open() as processes:
-        finish(processes.send(process, message), as_json, show_id=True)
+        finish(processes.send(process, message), place.as_json, show_id=True)
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
-def dry_run(
-    *, process: Process, action: Action = None, content: Content, as_json: options.Json = False, place: Place
-) -> None:
+def dry_run(*, process: Process, action: Action = None, content: Content, place: Place) -> None:
     """Print what a message would do, and change nothing."""
     message = content.message(action)
     with place.open() as processes:
-        finish(processes.send(process, message, dry=True), as_json)
+        finish(processes.send(process, message, dry=True), place.as_json)
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def result(
     *,
     process: Process,
     message: Annotated[str, Argument(metavar="MESSAGE", help="The message's id.")],
-    as_json: options.Json = False,
     place: Place,
 ) -> None:
     """Print what came of an earlier message."""
     with place.open() as processes:
-        finish(processes.result(process, message), as_json)
+        finish(processes.result(process, message), place.as_json)
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def inbox(
     *,
     process: Process,
     owner: Annotated[
         str | None, Option(metavar="ADDRESS", help="The process's owner, if that has changed or is not you.")
     ] = None,
-    as_json: options.Json = False,
     place: Place,
 ) -> None:
     """Print the newest 100 messages that no handler took."""
     with place.open() as processes:
         entries = processes.inbox(process, owner)
-    if as_json:
+    if place.as_json:
         render.print_json(entries)
-    for entry in () if as_json else entries:
+    for entry in () if place.as_json else entries:
         say(f"<- {entry['from']} {describe(entry)}")
 
 

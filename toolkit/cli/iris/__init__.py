@@ -13,7 +13,6 @@ from typer import Argument, Option
 from toolkit import __version__
 from toolkit.cli import options, render, source
 from toolkit.cli.iris import printing
-from toolkit.cli.iris_options import IrisEnv, IrisServer
 from toolkit.errors import ToolkitError
 from toolkit.languages.iris import names, operations, selftest, sources, syntax
 from toolkit.languages.iris.client import Client, Plan
@@ -24,7 +23,7 @@ from toolkit.limits import Limits, chosen
 from toolkit.text import printable
 from toolkit.units import format_count
 
-app = typer.Typer(
+app = options.App(
     no_args_is_help=True,
     help="InterSystems IRIS, in a container or on your own server. Not yet run against a real server.",
     epilog="A container's limits are larger than the usual defaults: 2G of memory, 1G of disk and 2 CPUs.",
@@ -46,8 +45,8 @@ class _Common:
     namespace: Annotated[
         str | None, Option("--namespace", "-n", metavar="NAME", help="Default: USER, or IRIS_NAMESPACE.")
     ] = None
-    iris_server: IrisServer = False
-    iris_env: IrisEnv = None
+    iris_server: options.IrisServer = False
+    iris_env: options.IrisEnv = None
     as_json: options.Json = False
 
 
@@ -55,15 +54,8 @@ class _Common:
 class Target(_Common, options.SandboxFlags):
     @contextmanager
     def client(self, **limits: Any) -> Iterator[Client]:
-        asked = Limits(**{**chosen(self.limits), **limits})
-        with open_interpreter(
-            "iris",
-            self.iris_server,
-            self.iris_env,
-            limits=asked,
-            backend=self.backend,
-            oci_runtime=self.oci_runtime,
-        ) as session:
+        asked = self.arguments() | {"limits": Limits(**{**chosen(self.limits), **limits})}
+        with open_interpreter("iris", self.iris_server, self.iris_env, **asked) as session:
             yield Client(session, self.namespace)
 
 
@@ -98,14 +90,12 @@ def _run(target: Target, plan: Plan, *, needs_server: str = "") -> None:
 
 
 @app.command("exec", cls=source.CodeCommand)
-@options.flattened
 def execute(*, code: source.Code = None, file: source.File = None, target: LoadedTarget) -> None:
     """Run ObjectScript commands."""
     _run(target, lambda iris: iris.execute(source.read_code(code, file)))
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def call(
     *,
     class_name: Annotated[str, Argument(metavar="CLASS", help="With its package.")],
@@ -122,14 +112,12 @@ def call(
 
 
 @app.command()
-@options.flattened
 def get(*, reference: Global, target: Target) -> None:
     """Read a global."""
     _run(target, lambda iris: iris.get(reference))
 
 
 @app.command("set", cls=source.CodeCommand)
-@options.flattened
 def set_global(
     *,
     reference: Global,
@@ -141,7 +129,6 @@ def set_global(
 
 
 @app.command("list")
-@options.flattened
 def list_global(
     *,
     reference: Global,
@@ -154,7 +141,6 @@ def list_global(
 
 
 @app.command(cls=source.CodeCommand)
-@options.flattened
 def sql(
     *,
     statement: Annotated[str, Argument(metavar="SQL", help="One statement, or - for standard input.")],
@@ -167,21 +153,18 @@ def sql(
 
 
 @app.command()
-@options.flattened
 def info(*, target: Target) -> None:
     """Show the server's version and time."""
     _run(target, Operations.info)
 
 
 @app.command()
-@options.flattened
 def load(*, files: Files, qspec: Qspec = names.DEFAULT_QSPEC, target: Target) -> None:
     """Save classes and routines on the server, and compile them."""
     _run(target, lambda iris: iris.load(sources.read(files), qspec))
 
 
 @app.command("compile")
-@options.flattened
 def compile_classes(
     *,
     classes: Annotated[list[str], Argument(metavar="CLASS...", help="With their packages.")],
@@ -193,7 +176,6 @@ def compile_classes(
 
 
 @app.command()
-@options.flattened
 def compile_package(
     *,
     package: Annotated[str, Argument(metavar="PACKAGE", help="Its subpackages are compiled too.")],
@@ -205,14 +187,12 @@ def compile_package(
 
 
 @app.command("test")
-@options.flattened
 def run_tests(*, spec: Spec, qualifiers: Qualifiers = names.DEFAULT_QUALIFIERS, target: LoadedTarget) -> None:
     """Run unit tests."""
     _run(target, lambda iris: iris.test(spec, qualifiers))
 
 
 @app.command()
-@options.flattened
 def queue(
     *, spec: Spec, qualifiers: Qualifiers = names.DEFAULT_QUALIFIERS, load: Load = None, server: ServerTarget
 ) -> None:
@@ -224,7 +204,6 @@ def queue(
 
 
 @app.command()
-@options.flattened
 def poll(
     *, job: Annotated[str, Argument(metavar="JOB", help="The id that `queue` printed.")], server: ServerTarget
 ) -> None:
@@ -233,7 +212,6 @@ def poll(
 
 
 @app.command()
-@options.flattened
 def install(*, server: ServerTarget) -> None:
     """Put the toolkit's classes on your own server.
 
@@ -266,7 +244,6 @@ def check(files: Files, as_json: options.Json = False) -> None:
 
 
 @app.command("selftest")
-@options.flattened
 def run_selftest(*, target: Target) -> None:
     """Try every operation on a real IRIS, and print a table for a bug report."""
     where = "own server" if target.iris_server else "container"

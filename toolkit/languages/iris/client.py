@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from toolkit.languages.iris.operations import HOME, Answer, Operations, Outcome, Request, Steps
+from toolkit.languages.iris.operations import HOME, Answer, Operations, Outcome, Steps
 from toolkit.languages.iris.server import ServerInterpreter
 from toolkit.protocol.requests import Operation
 from toolkit.sessions.interpreter import Interpreter
@@ -23,15 +23,14 @@ class Client:
         try:
             request = next(steps)
             while True:
-                request = steps.send(
-                    self._interpreter.run(Operation(request.op, request.args, timeout=timeout or 0))
-                )
+                request.timeout = timeout or 0
+                request = steps.send(self._interpreter.run(request))
         except StopIteration as end:
             answer: Answer = end.value
             return answer
 
 
-async def perform_async(steps: Steps, send: Callable[[Request], Awaitable[Outcome]]) -> Answer:
+async def perform_async(steps: Steps, send: Callable[[Operation], Awaitable[Outcome]]) -> Answer:
     try:
         request = next(steps)
         while True:

@@ -9,12 +9,13 @@ import math
 import re
 import uuid
 from collections.abc import Generator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from typing import Any
 
 from toolkit.errors import ToolkitError
 from toolkit.languages.iris import diagnostics, names, references, reports, sources
 from toolkit.languages.iris.failures import BadInput, Category, category_of, explain
+from toolkit.protocol.requests import Operation
 from toolkit.result import Result
 
 HOME = "USER"
@@ -28,15 +29,7 @@ _MAX_LOCATED = 10
 
 Answer = dict[str, Any]
 Outcome = tuple[Result, Any]
-
-
-@dataclass(frozen=True)
-class Request:
-    op: str
-    args: dict[str, Any]
-
-
-Steps = Generator[Request, Outcome, Answer]
+Steps = Generator[Operation, Outcome, Answer]
 
 
 def refusal(error: ToolkitError, namespace: str | None = None) -> Answer:
@@ -75,7 +68,7 @@ class Operations:
     def execute(self, command: str) -> Steps:
         if not command.strip():
             raise BadInput("The command is empty. Try: write $zversion")
-        result, _ = yield Request("eval", {"code": _bounded(command), "namespace": self._namespace})
+        result, _ = yield Operation("eval", {"code": _bounded(command), "namespace": self._namespace})
         return self._answer(result, {"output": result.stdout})
 
     def call(self, class_name: str, method_name: str, parameters: Sequence[Any] = ()) -> Steps:
@@ -104,10 +97,10 @@ class Operations:
         fields = {"value": text[: self._max_output], "exists": True} if result.status == "ok" else {}
         return self._answer(result, {"namespace": namespace, "globalRef": str(reference), **fields})
 
-    def children(self, global_ref: str, after: str = "", limit: int = DEFAULT_ROWS) -> Steps:
+    def children(self, global_ref: str, after: str = "", max_rows: int = DEFAULT_ROWS) -> Steps:
         reference, namespace, node = self._node(global_ref)
         result, data = yield _native(
-            "children", namespace, node, _bounded(after), _rows(limit), self._table_size()
+            "children", namespace, node, _bounded(after), _rows(max_rows), self._table_size()
         )
         fields: Answer = {"namespace": namespace, "globalRef": str(reference)}
         if data:
@@ -119,8 +112,8 @@ class Operations:
         result, data = yield self._api("Info")
         return self._answer(result, data or {})
 
-    def sql(self, statement: str, parameters: Sequence[Any] = (), max_rows: int = DEFAULT_ROWS) -> Steps:
-        statement = _bounded(statement).strip().removesuffix(";")
+    def sql(self, sql: str, parameters: Sequence[Any] = (), max_rows: int = DEFAULT_ROWS) -> Steps:
+        statement = _bounded(sql).strip().removesuffix(";")
         if not statement:
             raise BadInput("The SQL statement is empty.")
         if not all(isinstance(value, str | int | float | None) for value in parameters):
@@ -176,7 +169,7 @@ class Operations:
 
     def poll(self, job_id: str) -> Steps:
         job = names.job_id(job_id)
-        result, data = yield Request("api", {**self._api("PollTests", job).args, "output_of": job})
+        result, data = yield Operation("api", {**self._api("PollTests", job).arguments, "output_of": job})
         if not data:
             return self._answer(result, {"jobID": job})
         fields = {"namespace": data["namespace"], "jobID": job, "jobStatus": data["state"]}
@@ -189,7 +182,7 @@ class Operations:
         result, data = yield _native("install")
         return self._answer(result, {"namespace": "%SYS", **(data or {})})
 
-    def _compile(self, request: Request, known: dict[str, str]) -> Steps:
+    def _compile(self, request: Operation, known: dict[str, str]) -> Steps:
         result, data = yield request
         if not data:
             return self._answer(result, {"output": result.stdout})
@@ -214,9 +207,9 @@ class Operations:
         fields["output"] = result.stdout
         return self._answer(result, fields, ("compilation", failure) if found or failed else None)
 
-    def _api(self, method: str, *arguments: str | int) -> Request:
+    def _api(self, method: str, *arguments: str | int) -> Operation:
         """A method of %ZToolkit.Api. The worker adds the first argument, `call`."""
-        return Request("api", {"method": method, "arguments": arguments, "namespace": self._namespace})
+        return Operation("api", {"method": method, "arguments": arguments, "namespace": self._namespace})
 
     def _node(self, global_ref: str) -> tuple[references.Reference, str, list[str]]:
         reference = references.parse(_bounded(global_ref))
@@ -253,8 +246,8 @@ def _failure(result: Result) -> tuple[Category, str] | None:
     return category, result.reason or f"The call ended as {result.status}."
 
 
-def _native(method: str, *arguments: object) -> Request:
-    return Request("native", {"method": method, "arguments": arguments})
+def _native(method: str, *arguments: object) -> Operation:
+    return Operation("native", {"method": method, "arguments": arguments})
 
 
 def _parameter(given: Any) -> dict[str, Any]:

@@ -134,7 +134,7 @@ def _globals(name: str) -> list[Check]:
             lambda iris: iris.children(f'^{name}("data")'),
             {"children": [{"subscript": "2", "value": ""}, {"subscript": 'a"b', "hasChildren": True}]},
         ),
-        Check("cap children", lambda iris: iris.children(f'^{name}("data")', limit=1), {"more": True}),
+        Check("cap children", lambda iris: iris.children(f'^{name}("data")', max_rows=1), {"more": True}),
     ]
 
 

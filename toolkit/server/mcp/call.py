@@ -1,8 +1,6 @@
 """One tool call, with results in the words that a model reads."""
 
-from typing import Any
-
-from toolkit.protocol.requests import Operation, Request, as_bytes, for_code
+from toolkit.protocol.requests import Request
 from toolkit.result import Result
 from toolkit.server import call
 from toolkit.server.mcp import render
@@ -18,23 +16,6 @@ class Call(call.Call):
             self.note(outcome.result.reason or words)
             self.note(words)
         return outcome
-
-    async def eval(
-        self, lang: str, code: str, *, timeout: float | str | None = None, stdin: str | None = None
-    ) -> Result:
-        return (await self.run(lang, for_code(code, stdin=stdin), timeout)).result
-
-    async def op(
-        self,
-        lang: str,
-        name: str,
-        arguments: dict[str, Any] | None = None,
-        *,
-        timeout: float | str | None = None,
-        stdin: str | None = None,
-    ) -> Outcome:
-        request = Operation(name, arguments or {}, stdin=as_bytes(stdin or "", "stdin"))
-        return await self.run(lang, request, timeout)
 
     def answer(self, result: Result) -> Answer:
         """Return a result in the words that `evaluate` uses."""

@@ -71,8 +71,17 @@ class Tools(list[Tool[Any]]):
         """Make a function a tool. Its docstring describes it, and the type of `given` is its arguments."""
 
         def register(run: Run[A]) -> Run[A]:
-            self.append(Tool(name, title, description(run), run.__annotations__["given"], run, **traits))
+            self.append(Tool(name, title, _description(run), run.__annotations__["given"], run, **traits))
             return run
+
+        return register
+
+    def add_class(self, name: str, title: str, run: Run[Any], **traits: Any) -> Callable[[type[A]], type[A]]:
+        """Make a class of arguments a tool, where `run` only passes them on. Its docstring describes it."""
+
+        def register(arguments: type[A]) -> type[A]:
+            self.append(Tool(name, title, _description(arguments), arguments, run, **traits))
+            return arguments
 
         return register
 
@@ -88,7 +97,7 @@ class Tools(list[Tool[Any]]):
         ]
 
 
-def description(documented: object) -> str:
+def _description(documented: object) -> str:
     return " ".join((documented.__doc__ or "").split())
 
 

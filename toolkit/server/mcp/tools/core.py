@@ -9,6 +9,7 @@ from pydantic import Field
 from toolkit import backends, runtimes
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import parse_limit
+from toolkit.protocol.requests import Operation, for_code
 from toolkit.runtimes import Runtime
 from toolkit.server.config import Config
 from toolkit.server.mcp import guide, render, tools
@@ -50,7 +51,8 @@ async def evaluate(call: Call, given: Evaluate) -> Answer:
     """Run code in a sandbox, as at a REPL: state lasts between calls. lang: $languages. Gives the output and
     the last expression's value.
     """
-    return call.answer(await call.eval(given.lang, given.code, timeout=given.timeout, stdin=given.stdin))
+    result, _ = await call.run(given.lang, for_code(given.code, stdin=given.stdin), given.timeout)
+    return call.answer(result)
 
 
 def _readiness(config: Config, runtime: Runtime) -> str:
@@ -129,7 +131,7 @@ async def list_definitions(call: Call, given: Definitions) -> Answer | str:
     wanted = given.type.strip().lower()
     sections, kinds = [], {"function", "variable", "macro", "class", "module"}
     for lang in (key.kind for key in call.keys(given.lang) if key.kind in languages):
-        result, data = await call.op(lang, "definitions")
+        result, data = await call.run(lang, Operation("definitions"))
         if result.status != "ok":
             return call.answer(result)
         if output := result.stdout + result.stderr:

@@ -7,10 +7,11 @@ from pydantic import AfterValidator, Field
 
 from toolkit.languages.lisp.operations import Operation
 from toolkit.languages.lisp.reports import Report
+from toolkit.protocol import requests
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import A, Arguments, SessionArguments, Tool, Tools, description
+from toolkit.server.mcp.tool import A, Arguments, SessionArguments, Tools
 
 
 def _not_blank(name: str) -> str:
@@ -43,7 +44,7 @@ def for_worker(given: Arguments) -> dict[str, Any]:
 
 async def perform(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Answer:
     """Answer with the operation's output and values, then its report."""
-    result, data = await call.op("lisp", operation.name, operation.arguments, timeout=timeout)
+    result, data = await call.run("lisp", requests.Operation(operation.name, operation.arguments), timeout)
     report = operation.read(result, data)
     if report is None:
         return call.answer(result)
@@ -58,14 +59,10 @@ class LispTools(Tools):
     def operation(
         self, name: str, title: str, worker_name: str, report: type[Report] | None, **traits: Any
     ) -> Callable[[type[A]], type[A]]:
-        """Make a class of arguments a tool that passes them to the worker. Its docstring describes it."""
+        """Make a class of arguments a tool that passes them to the worker."""
 
         async def run(call: Call, given: Arguments) -> Answer:
             operation = Operation(worker_name, for_worker(given), report)
             return await perform(call, operation, getattr(given, "timeout", None))
 
-        def register(arguments: type[A]) -> type[A]:
-            self.append(Tool(name, title, description(arguments), arguments, run, **traits))
-            return arguments
-
-        return register
+        return self.add_class(name, title, run, **traits)
