@@ -142,6 +142,7 @@ def test_the_operators_mounts_and_variables_reach_the_code_and_the_model(tmp_pat
     assert (tmp_path / "out" / "a.txt").read_text() == "written"
 
 
+@pytest.mark.slow
 def test_an_image_is_for_its_own_language_alone():
     with serve("--image", "lua=toolkit-test-no-such-image") as client:
         assert "Image for lua: toolkit-test-no-such-image." in client.sdk.instructions
