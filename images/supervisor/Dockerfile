@@ -1,8 +1,8 @@
-# The base that runtime images share: what the supervisor needs, and a user who is not root.
+# The base that runtime images share: Python for the supervisor, commands for work on a project, and a user who is not root.
 # Each runtime copies the supervisor in last, so that a change to it rebuilds one small layer.
 ARG BASE=debian:trixie-slim
 FROM ${BASE}
 RUN apt-get update \
-    && apt-get install -y --no-install-recommends python3 ca-certificates \
+    && apt-get install -y --no-install-recommends python3 python-is-python3 ca-certificates git patch diffutils make \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 1000 --home-dir /work --no-create-home sandbox
