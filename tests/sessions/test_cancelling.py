@@ -65,3 +65,28 @@ def test_stopped_while_the_sandbox_starts(slow_start, tmp_path, how):
 
     asyncio.run(scenario())
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_loss_is_reported_though_its_call_was_cancelled_after_it_had_finished():
+    async def scenario():
+        async with AsyncSession("python", backend="bubblewrap") as session:
+            exiting = asyncio.create_task(session.eval("import os; os._exit(1)"))
+            await asyncio.sleep(0)
+            session._turns._thread.submit(int).result()  # The event loop is held until the work is over.
+            exiting.cancel()
+            await asyncio.wait([exiting])
+            assert exiting.cancelled()
+            assert [(await session.eval("1")).state for _ in range(2)] == ["lost", "kept"]
+
+    asyncio.run(scenario())
+
+
+@pytest.mark.parametrize("call", [*CALLS.values(), AsyncSession.close], ids=[*CALLS, "close"])
+def test_a_callback_that_awaits_its_own_session_is_refused(call):
+    async def scenario():
+        async with AsyncSession("python", backend="bubblewrap") as session:
+            with pytest.raises(ToolkitError, match="its own callback"):
+                await asyncio.wait_for(session.eval("print(1)", on_output=lambda *_: call(session)), 60)
+            assert (await session.eval("2")).values == ["2"]
+
+    asyncio.run(scenario())

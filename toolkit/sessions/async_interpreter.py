@@ -1,6 +1,7 @@
 """An interpreter for asyncio. Each has its own thread, so calls keep their order and none starves another."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from inspect import isawaitable
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from toolkit.errors import ToolkitError
 from toolkit.protocol.exchange import OnOutput
 from toolkit.protocol.requests import Request
-from toolkit.sessions.interpreter import CLOSED, Interpreter, Outcome
+from toolkit.sessions.interpreter import ABANDONED, CLOSED, REENTERED, Interpreter, Outcome
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Transfer
@@ -23,9 +24,12 @@ class AsyncInterpreter:
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter = interpreter
         self._thread = ThreadPoolExecutor(1, "toolkit-session")
+        self._callback: deque[object] = deque(maxlen=1)
+        """The task in which `on_output` last ran."""
 
     async def in_turn(self, work: Callable[[], T], on_cancel: Callable[[], object] = lambda: None) -> T:
         """Do blocking work once the earlier calls are over."""
+        self.refuse_reentry()
         if self.interpreter.closed:
             raise ToolkitError(CLOSED)
         try:
@@ -37,8 +41,26 @@ class AsyncInterpreter:
 
     async def run(self, request: Request) -> Outcome:
         if request.on_output:
-            request.on_output = _in_event_loop(request.on_output, request)
-        return await self.in_turn(lambda: self.interpreter.run(request), request.abandon)
+            request.on_output = _in_event_loop(request.on_output, request, self._callback)
+        finished: list[Outcome] = []
+
+        def cancel() -> None:
+            request.abandon()
+            # A request that had just finished has a result which nobody will see.
+            if finished and finished[0].result.state == "lost":
+                self.interpreter.note_loss(ABANDONED)
+
+        def work() -> None:
+            finished.append(self.interpreter.run(request))
+            if request.raised:
+                cancel()
+
+        await self.in_turn(work, cancel)
+        return finished[0]
+
+    def refuse_reentry(self) -> None:
+        if asyncio.current_task() in self._callback:
+            raise ToolkitError(REENTERED)
 
     async def transfer(self, work: "Callable[[Transfer], T]") -> T:
         cancelled = Request()
@@ -65,10 +87,11 @@ class AsyncInterpreter:
         self._thread.shutdown(wait=False)
 
 
-def _in_event_loop(callback: OnOutput, request: Request) -> OnOutput:
+def _in_event_loop(callback: OnOutput, request: Request, callbacks: deque[object]) -> OnOutput:
     loop = asyncio.get_running_loop()
 
     async def call(stream: str, text: str) -> None:
+        callbacks.append(asyncio.current_task())
         if isawaitable(outcome := callback(stream, text)):
             await outcome
 

@@ -91,6 +91,7 @@ class AsyncSession:
         await self._turns.in_turn(self._interpreter.reset)
 
     async def close(self) -> None:
+        self._turns.refuse_reentry()
         self._turns.stop()
         await in_thread(self._turns.close)
 

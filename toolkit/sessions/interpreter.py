@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from toolkit.files.transfer import Transfer
 
 CLOSED = "This session is closed. Start a new one."
+REENTERED = "A session cannot be used from its own callback, except to interrupt it."
 ABANDONED = "the interpreter was lost while an abandoned evaluation was being stopped"
 _WIPE_TIMEOUT = 5.0
 
@@ -209,4 +210,4 @@ class Interpreter:
 
     def _refuse_reentry(self) -> None:
         if self._thread_in_turn == threading.get_ident():
-            raise ToolkitError("A session cannot be used from its own callback, except to interrupt it.")
+            raise ToolkitError(REENTERED)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -69,11 +70,11 @@ class Engine:
         """`ceiling` is what the operator of an MCP server allows a sandbox."""
         usual = LEVELS[config.security_level][0]
         self._timeout_ms = config.default_timeout_ms or config.security.timeout_ms or usual
-        self._limits, self._backend = _limits(config, ceiling), backend
+        self._spec = cache(partial(SandboxSpec.read, limits=_limits(config, ceiling), backend=backend))
         self._pool = InterpreterPool(config.max_concurrent_scripts, progress=on_progress)
         self._threads = ThreadPoolExecutor(config.max_concurrent_scripts, "toolkit-script")
         self._borrowing = {language: threading.Lock() for language in _HARNESSES}
-        self._specs: dict[str, SandboxSpec] = {}
+        self._loaded: set[Interpreter] = set()
         self._errors: dict[str, ToolkitError] = {}
         self._wants_spares: set[str] = set()
 
@@ -95,24 +96,30 @@ class Engine:
     def _borrow(self, language: str) -> Interpreter:
         """Return an interpreter with the harness loaded. Only one is started at a time."""
         with self._borrowing[language]:
-            if error := self._errors.get(language):
-                raise error
-            try:
-                if language not in self._specs:
-                    self._specs[language] = SandboxSpec.read(
-                        language, limits=self._limits, backend=self._backend
-                    )
-                spare = language in self._wants_spares
-                interpreter = self._pool.borrow(self._specs[language], spare=spare, wait=_WAIT_FOR_BUSY)
-                for name in () if interpreter.used else _HARNESSES[language][0]:
-                    source = (Path(__file__).with_name("harness") / name).read_text("utf-8")
-                    if (result := interpreter.run(Evaluate(source)).result).status != "ok":
-                        cause = result.reason or (result.error and result.error.message) or result.status
-                        raise ToolkitError(f"The {language} script harness did not load: {cause}")
-            except ToolkitError as error:
-                self._errors[language] = error
-                raise
-            return interpreter
+            wait = _WAIT_FOR_BUSY
+            while language not in self._errors:
+                try:
+                    return self._load_harness(language, wait)
+                except ToolkitError as error:
+                    if not any(each.lang == language and not each.closed for each in list(self._loaded)):
+                        self._errors[language] = error
+                    wait *= 4  # There is no room for another sandbox, so share those that did start.
+            raise self._errors[language]
+
+    def _load_harness(self, language: str, wait: float) -> Interpreter:
+        spec = self._spec(language)
+        interpreter = self._pool.borrow(spec, spare=language in self._wants_spares, wait=wait)
+        try:
+            for name in () if interpreter.used else _HARNESSES[language][0]:
+                source = (Path(__file__).with_name("harness") / name).read_text("utf-8")
+                if (result := interpreter.run(Evaluate(source)).result).status != "ok":
+                    cause = result.reason or (result.error and result.error.message) or result.status
+                    raise ToolkitError(f"The {language} script harness did not load: {cause}")
+        except ToolkitError:
+            self._pool.give_back(interpreter, reusable=False)
+            raise
+        self._loaded.add(interpreter)
+        return interpreter
 
     def _run_in_sandbox(
         self, language: str, stdin: bytes, timeout_ms: float
@@ -126,6 +133,7 @@ class Engine:
             # A run that loses one sandbox is apt to lose more. Until then, a spare only slows the start.
             if answer.get("dirty"):
                 self._wants_spares.add(language)
+                self._loaded.discard(interpreter)
             self._pool.give_back(interpreter, reusable=not answer.get("dirty"))
 
     async def run(self, script: Script, context: dict[str, Any], phase: str) -> ScriptResult:
