@@ -1,6 +1,16 @@
 """The packages that tests use. Each list is one cached layer, so share these rather than add more."""
 
-PLOTTING = ("python:pandas", "python:matplotlib")
+DATA = (
+    "python:duckdb==2.0.1",
+    "python:matplotlib==3.11.2",
+    "python:pandas==3.1.2",
+    "python:pillow==13.0.0",
+    "python:plotly==7.3.0",
+    "python:polars==2.2.0",
+    "python:pyarrow==27.0.0",
+)
+"""For data work and plots. It must not bring openpyxl, which a test installs half-way through a session."""
+PLOTTING = DATA
 NPM = ("javascript:lodash",)
 LISP = ("lisp:cl-base64",)
 SMALL = ("python:six",)
