@@ -35,8 +35,8 @@ def _entry(path: str, found: os.stat_result) -> list[Any]:
 class _Upload:
     """A file that gets its name only when it is whole."""
 
-    def __init__(self, path: str, mode: int) -> None:
-        folder, _, self._name = path.rpartition("/")
+    def __init__(self, path: str, mode: int, keep_mode: bool) -> None:
+        folder, self._name = os.path.split(path)
         self._draft = f".put-{os.urandom(6).hex()}"
         self._folder = work.Folder(folder, create=True).descriptor
         try:
@@ -44,6 +44,11 @@ class _Upload:
         except OSError:
             os.close(self._folder)
             raise
+        if keep_mode:
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                os.fchmod(self._file, os.lstat(self._name, dir_fd=self._folder).st_mode & 0o777)
+            except OSError:
+                pass
 
     def write(self, data: memoryview) -> None:
         while data:
@@ -93,10 +98,15 @@ class Files:
         top = _entry(request["path"], work.status(request["path"]))
         listing = bytearray(b'{"entries":[' + dumps(top))
         if top[1] == "folder":
-            inside = work.walk(
-                request["path"], lambda path, _: request["recursive"] and len(path) < _MAX_PATH
-            )
-            for count, entry in enumerate(inside):
+            start = len(request["path"]) + 1
+
+            def is_wanted(path: str, _: os.stat_result) -> bool:
+                is_folded = os.path.basename(path) in request["folded"]
+                return (
+                    path.count("/", start) + 1 < request["depth"] and len(path) < _MAX_PATH and not is_folded
+                )
+
+            for count, entry in enumerate(work.walk(request["path"], is_wanted)):
                 if count >= request["most"] or len(listing) > _MAX_LISTING:
                     raise OSError(errno.E2BIG, "too many")
                 listing += b"," + dumps(_entry(*entry))
@@ -116,7 +126,9 @@ class Files:
     def _write(self, request: dict[str, Any], data: memoryview) -> Answer:
         if request["first"] or not self._upload:
             self._end_upload()
-            self._upload = _Upload(request["path"], 0o755 if request["executable"] else 0o644)
+            self._upload = _Upload(
+                request["path"], 0o755 if request["executable"] else 0o644, request["keep_mode"]
+            )
         self._upload.write(data)
         if request["last"]:
             self.artifacts.note(request["path"], self._upload.finish())
@@ -134,7 +146,7 @@ class Files:
             return Facts(), b""
 
     def _make_link(self, request: dict[str, Any], _: memoryview) -> Answer:
-        folder, _slash, name = request["path"].rpartition("/")
+        folder, name = os.path.split(request["path"])
         with work.Folder(folder, create=True) as parent:
             try:
                 os.symlink(request["to"], name, dir_fd=parent)

@@ -1,4 +1,4 @@
-"""Opens and lists what is in /work.
+"""Opens and lists the sandbox's files. A path is absolute, or else relative to /work.
 
 No link is ever followed and only plain files are read, so the user's code cannot turn a transfer on the
 supervisor's own descriptors, or leave it waiting on a pipe.
@@ -19,10 +19,10 @@ _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 
 
 class Folder:
-    """An open folder, given by its path from /work. As a context, it is its descriptor."""
+    """An open folder, given by its path. As a context, it is its descriptor."""
 
     def __init__(self, path: str, *, create: bool = False) -> None:
-        self.descriptor = os.open(WORK, _READ)
+        self.descriptor = os.open("/" if path.startswith("/") else WORK, _READ)
         for name in filter(None, path.split("/")):
             parent = self.descriptor
             try:
@@ -52,13 +52,13 @@ def _enter(parent: int, name: str, create: bool) -> int:
 
 
 def status(path: str) -> os.stat_result:
-    folder, _, name = path.rpartition("/")
+    folder, name = os.path.split(path)
     with Folder(folder) as parent:
         return os.lstat(name or ".", dir_fd=parent)
 
 
 def open_file(path: str) -> int:
-    folder, _, name = path.rpartition("/")
+    folder, name = os.path.split(path)
     with Folder(folder) as parent:
         return os.open(name or ".", _READ, dir_fd=parent)
 

@@ -60,6 +60,18 @@ def test_a_mount_is_read_only_by_default(mounted, path):
     assert "Read-only file system" in mounted.eval(f"open({path!r}, 'w')").error.message
 
 
+def test_transfers_reach_mounts_and_tmp(mounted, host, tmp_path):
+    assert mounted.read("/mnt/shown/a.txt") == b"a"
+    assert [file.path for file in mounted.put(b"x", "/tmp/d/x")] == ["/tmp/d/x"]
+    assert [file.path for file in mounted.files("/tmp/d")] == ["/tmp/d/x"]
+    mounted.get("/tmp/d", tmp_path)
+    assert (tmp_path / "d" / "x").read_text() == "x"
+    mounted.put(b"put", "/a/b/c/put.txt")
+    assert (host / "shared" / "put.txt").read_text() == "put"
+    with pytest.raises(InputError, match="is a link"):
+        mounted.read("/mnt/shown/out")
+
+
 def test_put_respects_a_read_only_mount(mounted):
     with pytest.raises(InputError, match="read-only mount"):
         mounted.put(b"x", "ro-copy/a.txt")

@@ -41,7 +41,7 @@ def attach(result: Result, paths: object, sandbox: Connection, limits: Limits) -
     for named in paths[:_MAX_NAMED] if isinstance(paths, list) else ():
         try:
             path = clean(named)
-            entry = work.entries(path, recursive=False)[0]
+            entry = work.entries(path, depth=1)[0]
             if entry.kind != "file" or not path.lower().endswith(_ENDINGS):
                 continue
             if entry.size > room or len(artifacts) == MAX_COUNT:

@@ -1,15 +1,15 @@
-"""Copies files and folders between the host and a sandbox's `/work`. `Session` describes each operation."""
+"""Copies files and folders between the host and a sandbox. `Session` describes each operation."""
 
 import io
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
 from toolkit.errors import InputError
 from toolkit.files.host_folder import HostFolder
-from toolkit.files.work_folder import MAX_ENTRIES, File, WorkFolder, clean, shown
+from toolkit.files.work_folder import MAX_DEPTH, MAX_ENTRIES, File, WorkFolder, locate, shown
 from toolkit.limits import Limits
 from toolkit.sandbox.connection import Connection
 from toolkit.units import format_size, parse_size
@@ -36,7 +36,7 @@ def _host_path(path: object) -> str:
 
 
 def _join(folder: str, name: str) -> str:
-    return clean(f"{folder or '.'}/{name}")
+    return locate(f"{folder or '.'}/{name}")
 
 
 def save(folder: HostFolder, path: str, pieces: Iterable[bytes], *, executable: bool = False) -> int:
@@ -52,15 +52,20 @@ class Transfer:
         # Sparse files and hard links can claim any size. No more leaves a sandbox than could fit in it.
         self._most = limits.disk
 
-    def files(self, path: str, recursive: bool) -> list[File]:
-        top, *inside = self._work.entries(clean(path), recursive=bool(recursive))
+    def files(
+        self, path: str, recursive: bool, depth: int | None = None, folded: Sequence[str] = ()
+    ) -> list[File]:
+        if depth is not None and (type(depth) is not int or depth < 1):
+            raise InputError(f"depth must be a whole number, 1 or more, not {depth!r:.60}.")
+        levels = min(depth or MAX_DEPTH + 1, MAX_DEPTH + 1) if recursive else 1
+        top, *inside = self._work.entries(locate(path), levels, folded)
         return inside if top.kind == "folder" else [top]
 
     def read(self, path: str, max_bytes: int | str) -> bytes:
-        return b"".join(self._work.open(clean(path), min(parse_size(max_bytes, "max_bytes"), self._most))[1])
+        return b"".join(self._work.open(locate(path), min(parse_size(max_bytes, "max_bytes"), self._most))[1])
 
     def put(self, source: Source, path: str | None) -> list[File]:
-        target = clean("" if path is None else path)
+        target = locate("" if path is None else path)
         is_folder = path is None or path.endswith("/")
         if isinstance(source, bytes | bytearray | memoryview):
             source = io.BytesIO(source)
@@ -105,7 +110,7 @@ class Transfer:
                         made.append(self._put_file(file, path))
 
     def get(self, path: str, destination: Destination) -> list[File]:
-        source = clean(path)
+        source = locate(path)
         if not isinstance(destination, str | os.PathLike) and hasattr(destination, "write"):
             if isinstance(destination, io.TextIOBase):
                 raise InputError("A file to get into must be open in binary mode, as `open(name, 'wb')` is.")
@@ -116,7 +121,7 @@ class Transfer:
                     size += len(piece)
             return [File(source, "file", size)]
         host = _host_path(destination)
-        top, *inside = self._work.entries(source, recursive=True)
+        top, *inside = self._work.entries(source)
         wanted = [top] if source else []
         wanted += [entry for entry in inside if entry.kind in ("file", "folder")]
         if (total := sum(entry.size for entry in wanted)) > self._most:

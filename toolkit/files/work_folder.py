@@ -1,9 +1,9 @@
-"""A sandbox's `/work`, one checked step at a time. `images/supervisor/files.py` answers the steps.
+"""A sandbox's files, one checked step at a time. `images/supervisor/files.py` answers the steps.
 
 Nothing in an answer is believed: paths, sizes and counts are all checked here, against the host's own limits.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, BinaryIO, Literal, NoReturn
@@ -22,6 +22,8 @@ MAX_DEPTH = 100
 _MAX_PATH = 4000
 _PIECE = 256 * KIB
 _STEP_TIMEOUT = 60.0
+# These hold no files, and the supervisor, which does the reading, must not be shown its own memory.
+_KERNEL_FOLDERS = ("proc", "sys", "dev")
 _FAULTS = {
     "ENOENT": "There is no {path} in the sandbox.",
     "EISDIR": "{path} is a folder, not a file.",
@@ -29,10 +31,12 @@ _FAULTS = {
     "ELOOP": "{path} is a link, or leads through one. Links are not followed: name the real path.",
     "ENXIO": "{path} is not a plain file.",
     "EACCES": "The sandbox's user has no permission for {path}.",
-    "EROFS": "{path} is in a read-only mount.",
+    "EROFS": "{path} is in a read-only mount or folder. Write in /work or /tmp.",
     "EBUSY": "{path} is a mount, and cannot be replaced.",
     "ENAMETOOLONG": "A name in {path} is longer than 255 bytes.",
-    "ENOSPC": "{path} does not fit: /work has three quarters of the disk limit of {disk}. Raise that limit.",
+    "ENOSPC": "{path} does not fit: /work has three quarters of the disk limit of {disk}, and /tmp less. "
+    "Raise that limit.",
+    "EDQUOT": "{path} does not fit: the work folder is at the disk limit of {disk}. Delete some files.",
     "E2BIG": f"{{path}} holds more than {MAX_ENTRIES:,} entries or 8M of names. Name a folder inside it.",
 }
 
@@ -40,18 +44,21 @@ _FAULTS = {
 @dataclass(frozen=True)
 class File:
     path: str
-    """Relative to `/work`."""
+    """Relative to `/work`, or absolute if it is outside."""
     kind: Literal["file", "folder", "link", "other"]
     size: int = 0
 
 
-def clean(path: object) -> str:
-    """A user's path in `/work`, as plain names joined by `/`. `/work` itself is the empty text."""
+def locate(path: object) -> str:
+    """A user's path, as plain names joined by `/`. It is absolute only if it is outside `/work`.
+
+    `/work` itself is the empty text.
+    """
     if not isinstance(path, str) or "\0" in path:
         raise InputError(f"A path in the sandbox must be text with no NUL, not {path!r:.60}.")
     names = [name for name in path.split("/") if name not in ("", ".")]
-    if ".." in names or (path.startswith("/") and names[:1] != ["work"]):
-        raise InputError(f"{path!r:.200} must be inside /work, and must not hold `..`.")
+    if ".." in names:
+        raise InputError(f"{path!r:.200} must be inside /work or absolute, and must not hold `..`.")
     try:
         size = len(path.encode(errors="surrogateescape"))
     except UnicodeEncodeError:
@@ -60,7 +67,18 @@ def clean(path: object) -> str:
         raise InputError(
             f"{path!r:.60} is too long: a path has at most {_MAX_PATH} bytes and {MAX_DEPTH} parts."
         )
-    return "/".join(names[path.startswith("/") :])
+    if not path.startswith("/") or names[:1] == ["work"]:
+        return "/".join(names[path.startswith("/") :])
+    if not names or (names[0] in _KERNEL_FOLDERS and names[:2] != ["dev", "shm"]):
+        raise InputError(f"{path!r:.200} is the system's own. Name a path in /work, /tmp or a mount.")
+    return "/" + "/".join(names)
+
+
+def clean(path: object) -> str:
+    """As `locate`, for a path that must be in `/work`."""
+    if (found := locate(path)).startswith("/"):
+        raise InputError(f"{path!r:.200} must be inside /work, and must not hold `..`.")
+    return found
 
 
 def printable(path: str) -> str:
@@ -69,7 +87,7 @@ def printable(path: str) -> str:
 
 
 def shown(path: str) -> str:
-    return printable(f"/work/{path}".rstrip("/"))
+    return printable(path if path.startswith("/") else f"/work/{path}".rstrip("/"))
 
 
 def _is_size(size: object) -> bool:
@@ -113,26 +131,27 @@ class WorkFolder:
             "The sandbox sent a false answer during the transfer, and was destroyed."
         ) from None
 
-    def entries(self, path: str, *, recursive: bool) -> list[File]:
-        """The entry for `path` itself, then those inside it, sorted."""
-        _, listing = self._step("list", path, recursive=recursive, most=MAX_ENTRIES)
+    def entries(self, path: str, depth: int = MAX_DEPTH + 1, folded: Sequence[str] = ()) -> list[File]:
+        """The entry for `path` itself, then those inside it, sorted. Folders named in `folded` stay shut."""
+        _, listing = self._step("list", path, depth=depth, folded=list(folded), most=MAX_ENTRIES)
+        prefix = f"{path}/" if path else ""
         try:
             top, *rest = found = [File(*entry) for entry in frames.loads(listing)["entries"]]
             sound = (
                 top.path == path
                 and len(rest) <= MAX_ENTRIES
-                and all(entry.path.startswith(f"{path}/" if path else "") for entry in rest)
+                and all(entry.path.startswith(prefix) for entry in rest)
                 and all(entry.kind in ("file", "folder", "link", "other") for entry in found)
                 and all(_is_size(entry.size) for entry in found)
                 and (top.kind == "folder" or not rest)
-                and all(_is_plain(entry.path) for entry in rest)
+                and all(_is_plain(entry.path[len(prefix) :]) for entry in rest)
             )
         except (ProtocolError, TypeError, ValueError, KeyError, AttributeError):
             sound = False
         if not sound:
             self._kill_for_false_answer()
         for entry in rest:
-            clean(entry.path)  # One that is too long is no lie, but it is refused.
+            locate(entry.path)  # One that is too long is no lie, but it is refused.
         return [top, *sorted(rest, key=lambda entry: entry.path.split("/"))]
 
     def open(self, path: str, most: int) -> tuple[bool, Iterator[bytes]]:
@@ -157,17 +176,20 @@ class WorkFolder:
 
         return first.executable, pieces(piece, size)
 
-    def write(self, path: str, source: BinaryIO, *, executable: bool = False) -> File:
+    def write(
+        self, path: str, source: BinaryIO, *, executable: bool = False, keep_mode: bool = False
+    ) -> File:
         def next_piece() -> bytes:
             if not isinstance(piece := source.read(_PIECE), bytes):
                 raise InputError("A file to put must be open in binary mode, as `open(name, 'rb')` is.")
             return piece
 
+        mode = {"executable": executable, "keep_mode": keep_mode}
         size, piece = 0, next_piece()
         try:
             while True:
                 following = next_piece() if piece else b""
-                self._step("write", path, piece, first=not size, last=not following, executable=executable)
+                self._step("write", path, piece, first=not size, last=not following, **mode)
                 size += len(piece)
                 if not (piece := following):
                     return File(path, "file", size)

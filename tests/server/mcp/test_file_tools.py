@@ -109,8 +109,8 @@ def test_bad_paths_and_content_are_refused_and_nothing_is_lost(call, tmp_path):
     outside.write_text("the host's")
     call("put-file", path="a", content=str(outside))
     for tool, arguments, said in [
-        ("get-file", {"path": str(outside)}, "inside /work"),
-        ("put-file", {"path": str(outside), "content": ""}, "inside /work"),
+        ("get-file", {"path": str(outside)}, "There is no"),
+        ("put-file", {"path": "/proc/1/mem", "content": ""}, "the system's own"),
         ("list-files", {"path": ".."}, "inside /work"),
         ("get-file", {"path": "missing"}, "There is no /work/missing"),
         ("get-file", {"path": "."}, "folder"),
@@ -123,6 +123,7 @@ def test_bad_paths_and_content_are_refused_and_nothing_is_lost(call, tmp_path):
         assert reply.is_error
         assert said in reply.text
     assert call("get-file", path="a").text == str(outside)
+    call("put-file", path=str(outside), content="the sandbox's")
     assert outside.read_text() == "the host's"
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from toolkit.errors import InputError
 from toolkit.files import artifacts
-from toolkit.files.work_folder import File, clean, printable, shown
+from toolkit.files.work_folder import File, locate, printable, shown
 from toolkit.server.config import Config
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer, Image
@@ -60,7 +60,7 @@ def _content(given: Put) -> bytes:
 @TOOLS.add("put-file", "Write a file", idempotent=True)
 async def put_file(call: Call, given: Put) -> str:
     """Write a file in the /work of a language's session."""
-    if not clean(given.path) or given.path.endswith("/"):
+    if not locate(given.path) or given.path.endswith("/"):
         raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
     data = _content(given)
     [file] = await call.transfer(given.lang, lambda transfer: transfer.put(data, given.path))
@@ -81,7 +81,7 @@ def _as_text(data: bytes, name: str) -> str:
 async def get_file(call: Call, given: Get) -> Answer:
     """Read a text file or see an image in /work."""
     data = await call.transfer(given.lang, lambda transfer: transfer.read(given.path, MAX_FILE))
-    name, start, unit = shown(clean(given.path)), given.offset, "bytes"
+    name, start, unit = shown(locate(given.path)), given.offset, "bytes"
     if given.encoding == "base64":
         piece = data[start : start + max(1, call.max_output // 4) * 3]
         page, end, total = base64.b64encode(piece).decode(), start + len(piece), len(data)
@@ -119,7 +119,7 @@ async def list_files(call: Call, given: List) -> str:
         lines = [_line(file) for file in files if file.path.count("/") == depth]
         if len(lines) < len(files):
             call.note(f"[more] Only the top level of {len(files)} entries is shown. Name a folder as `path`.")
-    return render.cut("\n".join(lines), call.max_output) or f"{shown(clean(given.path))} is empty."
+    return render.cut("\n".join(lines), call.max_output) or f"{shown(locate(given.path))} is empty."
 
 
 def group(config: Config) -> Group:
