@@ -62,7 +62,7 @@ class Bubblewrap(Backend):
 
                 for mount in staging.enter_context(staged(workspace.mounts, uid, uid)):
                     view += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
-            pipe = launch(runtime, limits, uid, view)
+            pipe = launch(runtime, limits, uid, view, env=host_view.packaged_environment(runtime))
             pipe.until_started = staging.pop_all()
         return pipe
 

@@ -1,6 +1,7 @@
 """What a bubblewrap sandbox sees of the host: its system folders and the interpreters, read-only."""
 
 import importlib.util
+import json
 import os
 import shutil
 import site
@@ -17,7 +18,17 @@ _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _ETC = (
     *("/etc/ld.so.cache", "/etc/alternatives", "/etc/os-release"),
     *("/etc/services", "/etc/protocols", "/etc/rpc", "/etc/mime.types"),
-    *("/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust/extracted"),
+    *(
+        "/etc/ssl/certs",
+        "/etc/pki/tls/certs",
+        "/etc/pki/ca-trust/extracted",
+        "/etc/ca-certificates/extracted",
+    ),
+    *("/etc/ssl/cert.pem", "/etc/ssl/ca-bundle.pem", "/etc/pki/tls/cert.pem"),
+)
+_CA_BUNDLES = (
+    *("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/ca-bundle.crt"),
+    "/etc/pki/tls/certs/ca-bundle.crt",
 )
 _ETC_FOR_NETWORK = ("/etc/resolv.conf",)
 _PARTS_OF_A_PREFIX = ("bin", "lib", "lib64", "libexec", "share", "ssl")
@@ -75,11 +86,37 @@ def show(paths: Iterable[str | Path]) -> list[str]:
     return [word for path in dict.fromkeys(map(str, paths)) for word in ("--ro-bind-try", path, path)]
 
 
+def _linked_ca_bundles() -> list[str]:
+    """Where the links to the CA bundle lead out of the folders that are shown, as they do on NixOS."""
+    targets = []
+    for path in filter(os.path.isfile, _CA_BUNDLES):
+        seen = set()
+        while path not in seen and os.path.islink(path) and _is_always_shown(os.path.dirname(path)):
+            seen.add(path)
+            path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+        if not _is_always_shown(path):
+            targets.append(path)
+    return targets
+
+
+def _is_always_shown(path: str) -> bool:
+    return f"{path}/".startswith(tuple(f"{shown}/" for shown in (*_SYSTEM, *_ETC)))
+
+
+def packaged_environment(runtime: Runtime) -> dict[str, str]:
+    """The variables with which the Nix package tells this runtime where its libraries are in the store."""
+    try:
+        return dict(json.loads(Path(sys.prefix, "sandbox-env.json").read_bytes()).get(runtime.name, {}))
+    except FileNotFoundError:
+        return {}
+
+
 def arguments(runtime: Runtime, commands: Mapping[str, Path], empty: Path, *, network: bool) -> list[str]:
     words = []
     for folder in filter(os.path.lexists, _SYSTEM):
         words += ["--symlink", os.readlink(folder), folder] if os.path.islink(folder) else show([folder])
     shown = [need for command in commands.values() for need in needs_of(command)]
+    words += show(_linked_ca_bundles())
     words += show([*_ETC, *(_ETC_FOR_NETWORK if network else ()), *runtime.host.get("paths", ()), *shown])
     for name, command in commands.items():
         words += ["--symlink", str(command), f"/toolkit/bin/{name}"]

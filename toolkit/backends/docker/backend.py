@@ -8,14 +8,12 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import Any
 
-import docker
 from docker.errors import APIError, DockerException
-from docker.utils import kwargs_from_env
 
 from toolkit import runtimes
 from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Mount, Pipe, Progress, Running, Workspace
-from toolkit.backends.docker import images, layers, owners
+from toolkit.backends.docker import client, images, layers, owners
 from toolkit.backends.docker.address import FIX
 from toolkit.backends.docker.pipe import ContainerPipe, remove
 from toolkit.backends.layers import LIMITS
@@ -24,8 +22,12 @@ from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 from toolkit.text import printable
 
-_PROBE_TIMEOUT = 5
 _API_TIMEOUT = 120
+_NO_CPU_CONTROLLER = "NanoCPUs can not be set"
+_DELEGATE = (
+    "A rootless engine needs cgroup v2, and the cpu controller: run `sudo systemctl edit user@.service`, "
+    "add `Delegate=cpu cpuset io memory pids` under [Service], and restart the machine."
+)
 
 
 @cache
@@ -37,8 +39,7 @@ def client_for(address: str, oci_runtime: str | None, pid: int) -> "Docker":
 class Docker(Backend):
     name = "docker"
     cgroup_advice = (
-        "If the engine ignores limits, `docker info` says why: a rootless one needs cgroup v2. "
-        "gVisor has a cgroup, but hides it."
+        f"If the engine ignores limits, `docker info` says why. {_DELEGATE} gVisor hides its cgroup."
     )
 
     def __init__(self, address: str, oci_runtime: str | None = None) -> None:
@@ -49,18 +50,16 @@ class Docker(Backend):
 
     def _connect(self, timeout: float) -> Any:
         with self._engine("answer"):
-            options: Any = kwargs_from_env({**os.environ, "DOCKER_HOST": self._address})
-            api: Any = docker.APIClient(**options, timeout=_PROBE_TIMEOUT, max_pool_size=64)
-        api.timeout = timeout
-        return api
+            return client.connect(self._address, timeout)
 
     @contextmanager
     def _engine(self, to_do: str) -> Iterator[None]:
         try:
             yield
         except APIError as error:
+            fix = f". {_DELEGATE}" if _NO_CPU_CONTROLLER in str(error.explanation) else ""
             raise ToolkitError(
-                printable(f"The Docker engine could not {to_do}: {error.explanation}")
+                printable(f"The Docker engine could not {to_do}: {error.explanation}{fix}")
             ) from None
         except (DockerException, OSError) as error:
             if "Permission denied" in str(error):
@@ -191,10 +190,14 @@ class Docker(Backend):
         mounts: list[Any],
         network: str,
         image: str,
+        *,
+        supervised: bool = False,
         **run: Any,
     ) -> str:
         """Create a sandbox's container. All code that we do not trust runs in one, installers included."""
-        container = self._api.create_container(
+        host_config = self._host_config(runtime, limits, user, mounts, network)
+        create = partial(
+            self._api.create_container,
             image,
             name=f"toolkit-{runtime.name}-{os.urandom(6).hex()}",
             # Attached and not detached, the SDK sets StdinOnce: when we go, the sandbox's stdin ends.
@@ -204,10 +207,17 @@ class Docker(Backend):
             hostname=base.HOSTNAME,
             use_config_proxy=False,  # A proxy's address, often with a password, is the host's business.
             labels=owners.labels(runtime),
-            host_config=self._host_config(runtime, limits, user, mounts, network),
+            host_config=host_config,
             **run,
         )
-        return str(container["Id"])
+        try:
+            return str(create()["Id"])
+        except APIError as error:
+            if not (supervised and _NO_CPU_CONTROLLER in str(error.explanation)):
+                raise
+        # The supervisor reads its limits back, finds this one missing, holds it itself, and says so.
+        del host_config["NanoCpus"]
+        return str(create()["Id"])
 
     def _containers(self, **filters: str) -> list[Any]:
         return list(self._api.containers(all=True, filters={"label": owners.OWNER, **filters}))
@@ -224,13 +234,19 @@ class Docker(Backend):
             self._binds(workspace.mounts, user := self._user(runtime, workspace)) as binds,
         ):
             self._remove_abandoned()
+            image = self._image(runtime, workspace)
+            if user.partition(":")[0] not in ("0", runtime.user.partition(":")[0]):
+                from toolkit.backends.docker import users
+
+                image = users.image_for(self._api, runtime, image, user)
             container = self._create(
                 runtime,
                 limits,
                 user,
                 binds,
                 "bridge" if limits.network else "none",
-                self._image(runtime, workspace),
+                image,
+                supervised=True,
                 entrypoint=list(base.SUPERVISOR_COMMAND),
                 working_dir="/work",
                 environment=base.ENVIRONMENT,

@@ -180,4 +180,8 @@ def _build(
                         f"The base image {step[4].replace('${BASE}', base)} could not be pulled. "
                         "Check the network, or load it with `docker load`, then try again."
                     )
+                    if cause := getattr(api, "credentials_fault", ""):
+                        lines.append(
+                            f"Docker's credential helper gave no login ({cause}): use `docker pull`."
+                        )
                 raise ToolkitError(printable("\n  ".join([f"Building {name} failed: {fault}", *lines])))

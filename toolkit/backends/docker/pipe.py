@@ -14,6 +14,7 @@ from toolkit.text import printable
 
 _HEADER = 8
 _STDOUT = 1
+_READ_SIZE = 1 << 16
 _CLOSE_TIMEOUT = 5
 
 
@@ -68,13 +69,26 @@ class ContainerPipe(Pipe):
         try:
             # To a named pipe, no time means no limit.
             self._socket.settimeout(timeout if type(self._socket) is socket.socket else timeout or 0.001)
-            data = self._socket.recv(1 << 16)
+            data = self._read()
         except (TimeoutError, BlockingIOError):
             return
         except OSError:
             data = b""
         self._buffer += data
         self._ended = not data
+
+    def _read(self) -> bytes:
+        if isinstance(self._socket, socket.socket) or not hasattr(self._socket, "recv_into"):
+            return bytes(self._socket.recv(_READ_SIZE))
+        # This is Windows' named pipe, whose `recv` ignores the timeout.
+        buffer = bytearray(_READ_SIZE)
+        try:
+            return bytes(buffer[: self._socket.recv_into(buffer)])
+        except Exception as error:
+            # pywin32's error is no OSError, and it is how a closed pipe shows.
+            if isinstance(error, OSError) or not hasattr(error, "winerror"):
+                raise
+            return b""
 
     def receive(self, timeout: float) -> bytes:
         self._fill(timeout)

@@ -1,0 +1,42 @@
+"""Images in which the user `sandbox` has the caller's uid, as a sandbox with mounts needs.
+
+Without an entry in /etc/passwd, `whoami`, Python's `getpass` and Node's `os.userInfo` all fail. A sandbox's
+root is read-only, so the entry has to be in the image.
+"""
+
+import io
+import re
+import tarfile
+from typing import Any
+
+from toolkit.backends.docker import images, owners
+from toolkit.backends.docker.pipe import remove
+from toolkit.runtimes import Runtime
+from toolkit.runtimes.digests import digest
+
+
+def image_for(api: Any, runtime: Runtime, under: str, user: str) -> str:
+    """Return the image `under` with `sandbox` as `user`, which is UID:GID. It is made on first use."""
+    # The name starts as the runtime's own does, so `prune` keeps or removes both alike.
+    name = f"{images.tag(runtime)}-user-{digest(under, user)}"
+    if images.exists(api, name):
+        return name
+    # This container is never started, so it needs no limits.
+    labels = owners.labels(runtime)
+    container = api.create_container(under, entrypoint=["true"], use_config_proxy=False, labels=labels)["Id"]
+    try:
+        files = {}
+        for table, ids in (("passwd", user), ("group", user.partition(":")[2])):
+            text = _read(api, container, f"/etc/{table}")
+            files[table] = re.sub(rb"(?m)^sandbox:x:\d+(:\d+)?", f"sandbox:x:{ids}".encode(), text)
+        api.put_archive(container, "/etc", images.archive(files))
+        api.commit(container, *name.split(":"))
+    finally:
+        remove(api, container)
+    return name
+
+
+def _read(api: Any, container: str, path: str) -> bytes:
+    with tarfile.open(fileobj=io.BytesIO(b"".join(api.get_archive(container, path)[0]))) as archive:
+        file = archive.extractfile(archive.getmembers()[0])
+        return file.read() if file else b""
