@@ -43,7 +43,11 @@ def test_the_flag_sets_a_variable_or_passes_one_on():
         ({"env": {"A": "x" * 200_000}}, "exceed 120K"),
         *(({"image": name}, "must name a Docker image") for name in ("", "a b", "a/../b", "-a", 3)),
         ({"image": "mine", "backend": "bubblewrap"}, "needs the docker backend"),
-        ({"image": "toolkit-test-absent"}, "has no image toolkit-test-absent.*FROM toolkit-python"),
+        pytest.param(
+            {"image": "toolkit-test-absent"},
+            "has no image toolkit-test-absent.*FROM toolkit-python",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_bad_input_is_refused(options, message):
@@ -81,6 +85,7 @@ def test_an_own_image_runs_under_the_same_rules():
     ("line", "message"),
     [("LABEL toolkit.image=toolkit-python:0", "another version of"), ("VOLUME /data", "no disk limit holds")],
 )
+@pytest.mark.slow
 def test_an_image_that_would_not_hold_is_refused(line, message):
     with image(line) as name, pytest.raises(InputError, match=message):
         Session("python", image=name)

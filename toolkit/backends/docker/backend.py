@@ -165,7 +165,8 @@ class Docker(Backend):
             init=False,  # The supervisor must be PID 1, whatever the engine's default.
             runtime=self._oci_runtime,
             network_mode=network,
-            extra_hosts={base.HOSTNAME: "127.0.0.1"},  # With no network, the engine leaves this name out.
+            # With no network, the engine leaves the container's own name out of /etc/hosts.
+            extra_hosts={base.HOSTNAME: "127.0.0.1"} if network == "none" else None,
             read_only=not runtime.writable_image,
             mounts=mounts,
             tmpfs=self._tmpfs(runtime, limits, user),
