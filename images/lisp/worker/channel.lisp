@@ -19,6 +19,9 @@
      (sb-sys:without-interrupts ,@body)))
 
 (defun read-request ()
+  ;; A stream would wait for ever on a descriptor that the user's code has closed. The 1 is F_GETFD.
+  (when (minusp (libc "fcntl" +requests+ 1))
+    (libc "_exit" 0))
   (handler-bind ((stream-error #'exit-if-channel-failed))
     (peek-char nil *requests*)
     (with-whole-message

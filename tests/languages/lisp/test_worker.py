@@ -83,6 +83,7 @@ def test_a_lone_surrogate_becomes_one_replacement_character(lisp):
 def test_closing_the_channel_costs_only_the_state(lisp, descriptor):
     results = [lisp.eval(code) for code in (f"(sb-unix:unix-close {descriptor})", "1", "2")]
     assert "lost" in [result.state for result in results]
+    assert "timeout" not in [result.status for result in results]
     assert results[-1].values == ["2"]
 
 
