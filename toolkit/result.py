@@ -59,6 +59,8 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     lang: str
     backend: str
+    version: str | None = None
+    """The interpreter and its version, such as `Python 3.13.5`, if the sandbox has reported it."""
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, as `--json` prints it."""

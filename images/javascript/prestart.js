@@ -18,7 +18,7 @@ function nextRequest() {
 }
 
 require("node:net"); // Nearly every program prints, and `process.stdout` would load this then.
-writeSync(REPLIES, "\n0 {}\n");
+writeSync(REPLIES, `\n0 {"version":"Node.js ${process.versions.node}"}\n`);
 const { file } = nextRequest();
 for (let fd = REQUESTS; fd <= LAST; fd++) {
   // Where we were not given one of them, Node has taken that number for its event loop.

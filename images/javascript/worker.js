@@ -77,7 +77,7 @@ function serve() {
   };
   const requests = new Socket({ fd: REQUESTS, writable: false, onread: { buffer, callback: receive } });
   requests.on("end", () => exit(0)).resume();
-  interrupts.listen(stop, () => send(0, {}));
+  interrupts.listen(stop, () => send(0, { version: `Node.js ${process.versions.node}` }));
 }
 
 module.exports = { serve };

@@ -1,1 +1,3 @@
 """The Lua worker. Python only hosts the interpreter: no Python object is ever put into the Lua state."""
+
+VERSION = "Lua 5.4"

@@ -1,14 +1,14 @@
 """Answers requests, one at a time."""
 
 from ..supervisor.workers.channel import announce_ready, next_request, reply
-from . import processes
+from . import VERSION, processes
 from .repl import Repl
 
 
 def main(heap_bytes: int) -> None:
     repl = Repl(heap_bytes)
     operations = {"eval": repl.evaluate, "definitions": repl.definitions}
-    announce_ready()
+    announce_ready(version=VERSION)
     while True:
         request = next_request()
         if request["op"] == "standby":

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _IMAGES = ("", ".png", ".jpg", ".jpeg", ".webp", ".svg")
+_CJK_FONTS = ("WenQuanYi Micro Hei", "Noto Sans CJK JP", "WenQuanYi Zen Hei", "Droid Sans Fallback")
 _pyplot: Any = None
 _figure_class: Any = ()
 _count = 0
@@ -50,12 +51,50 @@ def _adjust_figure(module: Any) -> None:
     module.Figure.show = lambda *_, **__: None
 
 
-def _save(figure: Any) -> None:
+def _add_fallback_font(fonts: Any) -> None:
+    """Draw what the chosen fonts lack with a CJK font. A style or the code would replace it in `rcParams`."""
+    manager = fonts.fontManager
+    installed = {font.name for font in manager.ttflist}
+    family = next((name for name in _CJK_FONTS if name in installed), None)
+    if not (family and (find := getattr(manager, "_find_fonts_by_props", None))):
+        return
+    fallback = manager.findfont(fonts.FontProperties(family=[family]))
+    manager._find_fonts_by_props = lambda *given, **options: [*find(*given, **options), fallback]
+    # Code often names a font such as SimHei, whose absence would be logged for every label.
+    logged: set[str] = set()
+
+    def is_new(record: Any) -> bool:
+        known = len(logged)
+        logged.add(record.getMessage())
+        return len(logged) > known
+
+    fonts._log.addFilter(is_new)
+
+
+def next_path(extension: str) -> str:
     global _count
     _count += 1
-    while os.path.lexists(path := f"/work/figure-{_count}.png"):
+    while os.path.lexists(path := f"/work/figure-{_count}.{extension}"):
         _count += 1
-    figure.savefig(path, bbox_inches="tight")
+    return path
+
+
+def is_figure(value: object) -> bool:
+    return issubclass(type(value), _figure_class)
+
+
+def save(figure: Any) -> None:
+    figure.savefig(next_path("png"), bbox_inches="tight")
+
+
+def with_font_advice(warning: str) -> str:
+    if (
+        warning.startswith("Glyph ")
+        and "missing from" in warning
+        and not any(n in warning for n in _CJK_FONTS)
+    ):
+        return f"{warning} Use Latin labels, or have the host install a font such as fonts-wqy-microhei."
+    return warning
 
 
 def _finish(value: object) -> None:
@@ -63,14 +102,14 @@ def _finish(value: object) -> None:
         [manager.canvas.figure for manager in _pyplot._pylab_helpers.Gcf.figs.values()] if _pyplot else []
     )
     figures.sort(key=lambda figure: figure.number)
-    if issubclass(type(value), _figure_class) and value not in figures:
+    if is_figure(value) and value not in figures:
         figures.append(value)
     try:
         for figure in figures:
             is_blank = len(figure.get_children()) <= 1
             is_saved = getattr(figure, "_saved_in_work", False) and not figure.stale
             if not is_blank and (figure is value or not is_saved):
-                _save(figure)
+                save(figure)
     finally:
         if _pyplot:  # Even on a failure, or one bad figure would fail every later evaluation.
             _pyplot.close("all")
@@ -91,3 +130,4 @@ def with_figures(run: Callable[[str], object], code: str) -> object:
 
 after_import("matplotlib.pyplot", _adjust_pyplot)
 after_import("matplotlib.figure", _adjust_figure)
+after_import("matplotlib.font_manager", _add_fallback_font)

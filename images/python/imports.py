@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_waiting: dict[str, Callable[[Any], None]] = {}
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
 
 
 class _Finder:
@@ -25,9 +25,9 @@ class _Finder:
 
 
 class _Loader:
-    def __init__(self, loader: Any, adjust: Callable[[Any], None]) -> None:
+    def __init__(self, loader: Any, adjustments: list[Callable[[Any], None]]) -> None:
         self._loader = loader
-        self._adjust = adjust
+        self._adjustments = adjustments
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._loader, name)
@@ -35,7 +35,8 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        self._adjust(module)
+        for adjust in self._adjustments:
+            adjust(module)
 
 
 _finder = _Finder()
@@ -46,4 +47,4 @@ def after_import(name: str, adjust: Callable[[Any], None]) -> None:
     if name in sys.modules:
         adjust(sys.modules[name])
     else:
-        _waiting[name] = adjust
+        _waiting.setdefault(name, []).append(adjust)

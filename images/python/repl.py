@@ -8,9 +8,10 @@ import warnings
 from _ast import Expr, Expression, PyCF_ALLOW_TOP_LEVEL_AWAIT, PyCF_ONLY_AST
 from os import getpid
 
-from . import interrupts
-from .figures import with_figures
+from . import interrupts, magics, memory
+from .figures import with_figures, with_font_advice
 from .imports import after_import
+from .notebook import represent
 from .streams import Streams
 from .tracebacks import Sources, describe
 
@@ -71,15 +72,16 @@ class Repl:
                 value = with_figures(self._run, request["code"])
                 if value is not None:
                     self._builtins["_"] = value
-                    reply["values"] = [_cut(repr(value), size)]
+                    reply["values"] = [_cut(represent(value), size)]
             except SystemExit:
                 raise
             except BaseException as error:
                 if not interrupts.count:  # Printing an exception runs the user's code too.
-                    reply["error"] = describe(error, self._sources)
-                    reply["error"]["message"] = _cut(reply["error"]["message"], size)
-                    if isinstance(error, MemoryError):
-                        reply["status"] = "memory_limit"
+                    with memory.unlimited:
+                        reply["error"] = describe(error, self._sources)
+                        reply["error"]["message"] = _cut(reply["error"]["message"], size)
+                        if memory.is_refusal(error):
+                            reply["status"] = "memory_limit"
             finally:
                 self._streams.flush()
                 interrupts.running = False
@@ -93,7 +95,14 @@ class Repl:
         self._count += 1
         name = f"<eval {self._count}>"
         self._sources.add(name, source)
-        codes = self._as_expression(source, name) or self._as_statements(source, name)
+        try:
+            codes = self._as_expression(source, name) or self._as_statements(source, name)
+        except SyntaxError:
+            if "%" not in source and "!" not in source:
+                raise
+            codes = None
+        if codes is None:
+            codes = self._as_statements(magics.translate(source, name, self._flags), name)
         value, defines = None, False
         for code in codes:
             value = eval(code, self.namespace)
@@ -169,7 +178,9 @@ class Repl:
             return
         self._warning_count += 1
         if len(self._warnings) < _MAX_WARNINGS:
-            self._warnings.append(f"{filename}:{lineno}: {category.__name__}: {message}")
+            self._warnings.append(
+                f"{filename}:{lineno}: {category.__name__}: {with_font_advice(str(message))}"
+            )
 
     def _take_warnings(self, size: int) -> list[Any]:
         texts, self._warnings = self._warnings, []

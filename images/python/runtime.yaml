@@ -1,7 +1,7 @@
 title: Python
 aliases: [py, python3]
 extensions: [.py]
-worker: [python3, /toolkit/runtime/start.py, worker]
+worker: [python3, /toolkit/runtime/start.py, worker, "{cpus}"]
 program: [python3, "{file}"]
 template: [python3, /toolkit/runtime/start.py, template]
 standby: true
@@ -15,11 +15,14 @@ env:
   # Numeric libraries start a thread for each of the host's cores, and threads count toward `pids`.
   OMP_NUM_THREADS: "{cpus}"
   OPENBLAS_NUM_THREADS: "{cpus}"
+  POLARS_MAX_THREADS: "{cpus}"
+  # Arrow's own allocator reserves a gigabyte ahead, within which no allocation can be refused.
+  ARROW_DEFAULT_MEMORY_POOL: system
   MPLBACKEND: agg
   MPLCONFIGDIR: /tmp/.matplotlib  # Its font cache stays out of /work.
 # Not SIGINT: user code replaces that handler, and os.system ignores that signal while it waits.
 interrupt_signal: SIGURG
-out_of_memory: ["\nMemoryError"]
+out_of_memory: ["\nMemoryError", "memory allocation of "]  # The second is how polars and other Rust code abort.
 min_memory: 24M
 min_pids: 4
 host:

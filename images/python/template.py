@@ -17,9 +17,10 @@ _preloaded = set(sys.modules) - _before
 
 
 def main() -> None:
+    version = f"Python {sys.version.split()[0]}"
     loaded_ahead = set(sys.modules)
     compile("", "", "exec")  # The first one makes the syntax tree's classes.
     gc.collect()
     gc.freeze()
     # Python's own fork gives each program a new seed for `random`.
-    ending.end(program.run(template.serve(fork), _preloaded), loaded_ahead)
+    ending.end(program.run(template.serve(fork, version), _preloaded), loaded_ahead)

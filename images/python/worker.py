@@ -6,6 +6,7 @@ from os import _exit, getpid, write
 
 from ..supervisor.workers import standby
 from ..supervisor.workers.channel import announce_ready, next_request, reply
+from . import memory, notebook
 from .repl import Repl
 
 
@@ -20,12 +21,14 @@ def _exit_at_once(asked: SystemExit) -> None:
 def main() -> None:
     repl = Repl(builtins)
     operations = {"eval": repl.evaluate, "definitions": repl.definitions}
+    notebook.prepare(builtins, cpus=int(sys.argv[2]))
     sys.path[0] = ""
     sys.argv[:] = [""]
-    announce_ready()
+    announce_ready(version=f"Python {sys.version.split()[0]}", handles_refusal=True)
     while True:
         request = next_request()
         if request["op"] == "standby":
+            memory.expect_limit()
             repl.stop_idle_threads()
             standby.make(request["id"], repl.descriptors())
             continue

@@ -9,6 +9,10 @@ from .messages import Incident, ToHost
 from .quickjson import loads_object
 from .runner import Runner
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .headroom import Headroom
+
 
 def _was_refused_memory(reply: bytes | None) -> bool:
     return bool(reply and b'"memory_limit"' in reply and loads_object(reply).get("status") == "memory_limit")
@@ -19,14 +23,19 @@ class Interpreter:
         self._runner = runner
         self._worker: Worker | None = None
         self._standby = runner.standby
+        self._headroom: Headroom | None = None
 
     @property
     def pid(self) -> int:
         return self._worker.pid if self._worker else 0
 
     def start(self) -> Worker:
-        worker = self._runner.launch(self._runner.config.worker)
-        self._runner.await_ready(worker)
+        runner = self._runner
+        worker = runner.launch(runner.config.worker)
+        if runner.await_ready(worker).get("handles_refusal") and self._standby and not self._headroom:
+            from .headroom import Headroom
+
+            self._headroom = Headroom(runner.loop, runner.meter, self._standby, runner.config.memory)
         worker.start_measuring()
         self._worker = worker
         self._renew_standby()
@@ -51,8 +60,12 @@ class Interpreter:
             runner.conclude(facts, None)
         else:
             worker.reset_peak()
+            if self._headroom:
+                self._headroom.begin(worker)
             worker.ask(request.id, request.body, request.limits.max_reply)
             evaluation.run_to_end(worker)
+            if self._headroom:
+                self._headroom.rest()
             reply = worker.reply
             runner.conclude(facts, worker)
         # An interpreter that outlives the limit is left full of the evaluation's garbage.
@@ -64,8 +77,16 @@ class Interpreter:
             self._replace(worker, facts)
         if earlier:
             facts.earlier = earlier
+        standby, worker_now = self._standby, self._worker
+        # Renewing takes time, so the answer waits for it only if it may have to say that it failed.
+        renew_first = standby and worker_now and standby.may_not_renew(worker_now)
+        if renew_first:
+            self._renew_standby()
+        if standby and (why := standby.take_notice()):
+            facts.rollback_ended = why
         runner.answer(facts)
-        self._renew_standby()
+        if not renew_first:
+            self._renew_standby()
 
     def since_last_request(self) -> Incident | None:
         """Return what happened while no request ran, if anything did."""

@@ -76,15 +76,16 @@ class Meter:
         return file_bytes() + sum(map(procfs.resident_bytes, self._census.pids()))
 
     def has_free(self, size: int) -> bool:
-        used = self.used_bytes()
-        if used + size <= self._limit:
-            return True
+        return self.used_bytes() + size <= self._limit or self.free_bytes() >= size
+
+    def free_bytes(self) -> int:
         if self.kernel_holds_memory:  # The kernel gives up cached files when it must.
             stat = procfs.read(f"{_ROOT}/memory.stat" if self._v2 else f"{_ROOT}/memory/memory.stat")
-            used -= sum(number_after(name, stat) for name in (b"\ninactive_file ", b"\nactive_file "))
+            cached = sum(number_after(name, stat) for name in (b"\ninactive_file ", b"\nactive_file "))
+            used = self.used_bytes() - cached
         else:
             used = file_bytes() + sum(map(procfs.owned_bytes, self._census.pids()))
-        return used + size <= self._limit
+        return self._limit - used
 
     def limits_hit(self) -> tuple[int, int]:
         """Return how many processes the kernel has killed for memory, and how many forks it has refused."""

@@ -11,7 +11,7 @@ from .evaluation import Evaluation
 from .loop import Loop
 from .messages import Config, Facts, Incident, ToHost
 from .meter import Meter, disk_usage
-from .quickjson import dumps_record
+from .quickjson import dumps_record, loads_object
 from .streams import Input, Output
 from .watch import Watch
 
@@ -45,6 +45,7 @@ class Runner:
             from . import standby
 
             self.standby = standby.Standby(self.loop, self.meter, self.watch, config.memory)
+        self._version = ""
         self._files: Files | None = None
         self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0
@@ -58,14 +59,18 @@ class Runner:
         self.loop.attach(worker)
         return worker
 
-    def await_ready(self, worker: Worker) -> None:
-        if self.loop.await_reply(worker, self.config.start_timeout) is None:
+    def await_ready(self, worker: Worker) -> dict[str, object]:
+        """Return what the worker says about itself."""
+        if (reply := self.loop.await_reply(worker, self.config.start_timeout)) is None:
             self.loop.drain_output()
             stdout, stderr = (output.recent[-2000:].decode(errors="replace") for output in self.outputs)
             facts = Facts(stderr=stderr or stdout, stopped="timeout" if worker.ending is None else "")
             self.note_ending(facts, worker)
             self.note_limits_hit(facts)
             raise StartFailure(facts)
+        about = loads_object(reply)
+        self._version = self._version or str(about.get("version", ""))[:100]
+        return about
 
     def dismiss(self, worker: Worker) -> None:
         self.loop.attach(None)
@@ -91,6 +96,7 @@ class Runner:
         if self.standby:
             self.standby.rest()
         self.note_limits_hit(facts)
+        facts.version = self._version
         reply = child.reply if child else None
         if not reply or b'"error"' in reply or facts.stopped or facts.memory_kills:
             facts.disk_full = any(not disk.f_bavail for disk in disk_usage())

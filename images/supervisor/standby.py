@@ -43,6 +43,9 @@ class Standby(Timer):
         self._id = _FIRST_ID
         self._large = self._expendable = False
         self._why_not = "the interpreter had no standby yet"
+        self._threads = 0
+        self._was_possible = True
+        self._notice = ""
         loop.timers.append(self)
 
     @property
@@ -51,6 +54,38 @@ class Standby(Timer):
 
     def renew(self, worker: Worker) -> None:
         """Replace the standby with a fork of the worker as it is now."""
+        self._fork(worker)
+        if worker.ending is None:
+            if self._process or self._was_possible:
+                self._notice = "" if self._process else self._why_not
+            self._was_possible = self._process is not None
+
+    def may_not_renew(self, worker: Worker) -> bool:
+        """Whether the last evaluation did something that could put an end to rollback."""
+        threads = procfs.number_after(b"Threads:", procfs.read(f"/proc/{worker.pid}/status"))
+        before, self._threads = self._threads, threads
+        is_full = self._meter.used_bytes() > self._memory - self._memory // 16 - 4 * _MIB
+        return self._was_possible and (threads > max(1, before) or is_full)
+
+    def take_notice(self) -> str:
+        """Return why rollback has stopped being possible, once each time that it stops."""
+        notice, self._notice = self._notice, ""
+        return notice
+
+    def covers(self, used: int) -> bool:
+        """Whether there is plenty of room, and a standby too small ever to be dropped."""
+        return self.exists and not self._large and used < self._memory - self._margin
+
+    def reclaimable_bytes(self) -> int:
+        """Return the memory that the code can have by the standby's being killed first."""
+        if not (self._process and self.exists and self._large):
+            return 0
+        if self._meter.used_bytes() < self._memory - self._margin and not self._expendable:
+            return 0  # Measuring is slow, and of use only near the limit.
+        own = procfs.private_bytes(self._process.pid)
+        return own if self._expendable or own > self._allowance else 0
+
+    def _fork(self, worker: Worker) -> None:
         self.drop()
         self._worker_pid = worker.pid
         if worker.pid == self._stray_of and worker.late_reply:

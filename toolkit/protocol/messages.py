@@ -110,6 +110,8 @@ class Facts(Incident):
     discarded: bool = False  # The worker outlived the memory limit, and was ended in favour of its standby.
     overlong: bool = False  # The worker's reply was over `max_reply`, and was dropped.
     refused: str = ""  # Why a program could not be started.
+    version: str = ""  # What the worker or template said that it is.
+    rollback_ended: str = ""  # Why the worker, which had a standby before this request, now has none.
     disk_full: bool = False  # This is looked at only after a failure.
     artifacts: list[str] | None = None  # The paths of the image files that the code wrote.
     earlier: Incident | None = None  # What happened between the last request and this one.

@@ -26,6 +26,7 @@ _KILLED = {
     "stuck": "the code did not stop when interrupted, so the interpreter was killed",
     "thread": "a thread that the code started kept running, so the interpreter was killed",
 }
+_FILES_SURVIVE = "the session's files survive"
 _MAX_FRAME_TEXT = 4096
 
 
@@ -155,7 +156,7 @@ def _idle_ending(facts: Incident, terms: Terms) -> str:
     cause = how_it_ended(facts, terms.limits, "interpreter")[1]
     if facts.rolled_back:
         return f"{cause}, and its standby took over with the definitions{_caveat(facts)}"
-    return f"{cause}, so earlier definitions are lost{_why_no_rollback(facts, terms)}"
+    return f"{cause}, so earlier definitions are lost{_why_no_rollback(facts, terms)}; {_FILES_SURVIVE}"
 
 
 def _state(facts: Facts, reply: dict[str, Any], terms: Terms, clauses: list[str]) -> State:
@@ -174,6 +175,12 @@ def _state(facts: Facts, reply: dict[str, Any], terms: Terms, clauses: list[str]
     elif facts.discarded or (facts.ending is not None and not terms.program):
         state = "lost"
         clauses.append(f"the session's definitions are lost{_why_no_rollback(facts, terms)}")
+        clauses.append(_FILES_SURVIVE)
+    if facts.rollback_ended:
+        clauses.append(
+            f"rollback is not possible for now, because {facts.rollback_ended[:200]}, "
+            "so a crash would lose the definitions but not the files"
+        )
     earlier = facts.earlier
     if terms.lost_before:
         state = "lost"
@@ -224,6 +231,7 @@ def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]
         usage=Usage(int(facts.wall * 1e6) / 1000, int(facts.cpu * 1e6) / 1000, facts.peak),
         lang=terms.lang,
         backend=terms.backend,
+        version=facts.version[:100] or None,
     )
     return result, reply.get("data")
 

@@ -42,4 +42,4 @@
   "Opens the streams, and tells the supervisor that we take requests."
   (setf *requests* (sb-sys:make-fd-stream +requests+ :input t :external-format :latin-1 :input-buffer-p t)
         *replies* (sb-sys:make-fd-stream +replies+ :output t :external-format *utf-8*))
-  (write-reply 0 '()))
+  (write-reply 0 (list :version (concatenate 'string "SBCL " (lisp-implementation-version)))))

@@ -14,11 +14,11 @@ REQUESTS, REPLIES, INTERRUPTS, TAKEOVER = DESCRIPTORS = range(3, 7)
 NO_FORK = {"reason": "the sandbox had no room for another process"}
 
 
-def announce_ready() -> None:
+def announce_ready(**about: object) -> None:
     """Tell the supervisor that we take requests, and keep the channel from the programs that we start."""
     for descriptor in DESCRIPTORS:
         set_inheritable(descriptor, False)
-    reply(0, {})
+    reply(0, about)
 
 
 def next_request() -> Any:

@@ -20,10 +20,10 @@ def _set_dumpable(dumpable: bool) -> None:
         raise SystemExit("the template could not protect itself: prctl failed")
 
 
-def serve(fork: Callable[[], int]) -> str:
+def serve(fork: Callable[[], int], version: str) -> str:
     """Fork once for each request. This returns only in the child, with the file that it is to run."""
     _set_dumpable(False)
-    reply(0, {})
+    reply(0, {"version": version})
     while True:
         request = next_request()
         try:

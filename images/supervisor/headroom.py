@@ -1,0 +1,66 @@
+"""Has the kernel refuse the worker's allocations at the memory limit, so that it is not killed there.
+
+During an evaluation, the worker's soft `RLIMIT_DATA` is what it has reserved plus the memory that is still
+free. That limit counts what is reserved rather than used, so it is worked out again every few milliseconds.
+It is left off while there is plenty of room and a standby that cannot be dropped.
+"""
+
+from resource import RLIM_INFINITY, RLIMIT_DATA, prlimit
+from time import monotonic
+
+from . import procfs
+from .children import Worker
+from .loop import FOREVER, Loop, Timer
+from .meter import Meter
+from .standby import Standby
+from .workers.data_limit import is_supervisors_limit, supervisors_limit
+
+_MIB = 1 << 20
+_INTERVAL = 0.005
+
+
+class Headroom(Timer):
+    def __init__(self, loop: Loop, meter: Meter, standby: Standby, memory: int) -> None:
+        self._meter = meter
+        self._standby = standby
+        self._memory = memory
+        self._pid = self._kept_free = 0
+        self._is_set = False
+        loop.timers.append(self)
+
+    def begin(self, worker: Worker) -> None:
+        self._pid, self._kept_free = worker.pid, 0
+        self.check(monotonic())
+
+    def rest(self) -> None:
+        self.due = FOREVER
+        self._lift()
+
+    def check(self, now: float) -> None:
+        if self._standby.covers(self._meter.used_bytes()):
+            self._lift()
+        else:
+            reserved = procfs.number_after(b"VmData:", procfs.read(f"/proc/{self._pid}/status")) * 1024
+            free = self._meter.free_bytes() + self._standby.reclaimable_bytes()
+            # Page tables and the supervisor need some memory. Never keeping more than half of what was free
+            # at the start lets the code that frees a full session run.
+            self._kept_free = self._kept_free or max(1, min(self._memory // 32, 32 * _MIB, free // 2))
+            self._set(supervisors_limit(reserved + max(0, free - self._kept_free)))
+            self._is_set = True
+        # Without a cgroup, measuring is slow.
+        self.due = now + max(_INTERVAL, 5 * (monotonic() - now))
+
+    def _lift(self) -> None:
+        if self._is_set:
+            self._is_set = False
+            self._set(RLIM_INFINITY)
+
+    def _set(self, limit: int) -> None:
+        try:
+            soft, hard = prlimit(self._pid, RLIMIT_DATA)
+            if hard == RLIM_INFINITY and is_supervisors_limit(soft):
+                replaced = prlimit(self._pid, RLIMIT_DATA, (limit, hard))
+                if not is_supervisors_limit(replaced[0]):  # The worker set one between the two calls.
+                    prlimit(self._pid, RLIMIT_DATA, replaced)
+        except OSError:  # The worker has ended.
+            pass
