@@ -31,6 +31,7 @@ class Link:
         self._new_driver = new_driver
         self._driver: Driver | None = None
         self._token: str | None = None
+        self._job = ""
         self._has_connected = False
 
     def prepare(self, watch: Watch, *, classes: bool) -> None:
@@ -46,7 +47,7 @@ class Link:
             driver = self._driver or self._connect(watch)
             if classes and not self._token:
                 token = secrets.token_hex(8)
-                driver.ask(watch, "open", token)
+                self._job = driver.ask(watch, "open", token)
                 self._token = token
         except Abandoned:
             self._drop("the server did not answer, so the code was not sent and variables are gone")
@@ -86,7 +87,7 @@ class Link:
         try:
             self._connect(watch)
             call = describe(f"{key}-stop", self.namespace, 0)
-            stopped = bool(self.ask(watch, "call", "Stop", [call, token]).get("stopped"))
+            stopped = bool(self.ask(watch, "call", "Stop", [call, token, self._job]).get("stopped"))
             return stopped, self.output(watch, key, discard=True)
         except (Failure, Abandoned):
             self._drop(None)

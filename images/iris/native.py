@@ -31,13 +31,15 @@ class Native:
         if not self._iris.classMethodBoolean("%SYSTEM.Security", "Check", "%Development", "USE"):
             raise Failure("NoPrivilege", self._user)
 
-    def open(self, token: str) -> None:
+    def open(self, token: str) -> str:
+        """Open a session, and return the number of its process."""
         installed = self._installed()
         if installed is None:
             raise Failure("NotInstalled", package.version())
         if installed != package.version():
             raise Failure("WrongVersion", f"{installed}, and this toolkit needs {package.version()}")
         self._session = self._iris.classMethodObject(API, "Open", token)
+        return str(self._iris.classMethodString(API, "Job"))
 
     def call(self, method: str, arguments: list[Any]) -> Any:
         return _parse(self._iris.classMethodString(API, method, *arguments))

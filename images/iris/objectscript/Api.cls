@@ -21,6 +21,12 @@ ClassMethod Open(token As %String) As %ZToolkit.Session
     return ##class(%ZToolkit.Session).%New(token)
 }
 
+/// The number of this connection's process, for <method>Stop</method>.
+ClassMethod Job() As %String
+{
+    return $job
+}
+
 ClassMethod Execute(call As %String, session As %ZToolkit.Session, code As %String) As %String
 {
     return ..Guard(call, "%ZToolkit.Session", "Execute", session, code)
@@ -82,9 +88,9 @@ ClassMethod PollTests(call As %String, id As %String) As %String
 }
 
 /// Ends the process of another connection's session.
-ClassMethod Stop(call As %String, token As %String) As %String
+ClassMethod Stop(call As %String, token As %String, job As %Integer) As %String
 {
-    return ..Guard(call, "%ZToolkit.Session", "Stop", token)
+    return ..Guard(call, "%ZToolkit.Session", "Stop", token, job)
 }
 
 /// The next part of what was written under <var>key</var>. It outlives the process that wrote it.

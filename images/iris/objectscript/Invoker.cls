@@ -9,10 +9,16 @@ Parameter MAXNODES = 1000;
 
 /// <var>parameters</var> is a JSON array of objects with "value" (absent for an undefined
 /// argument) and "isOutput".
-ClassMethod Invoke(class As %String, method As %String, parameters As %String) As %DynamicObject
+ClassMethod Invoke(%ZToolkitClass As %String, %ZToolkitMethod As %String, %ZToolkitGiven As %String) As %DynamicObject [ ProcedureBlock = 0 ]
 {
-    // The method's KILL must not reach the public variables of the connection.
-    new
+    // The method's KILL must not reach the public variables of the connection. A procedure block
+    // restricts NEW, so this method is not one.
+    new (%ZToolkitClass, %ZToolkitMethod, %ZToolkitGiven)
+    quit ..Call(%ZToolkitClass, %ZToolkitMethod, %ZToolkitGiven)
+}
+
+ClassMethod Call(class As %String, method As %String, parameters As %String) As %DynamicObject [ Private ]
+{
     set parameters = ##class(%DynamicArray).%FromJSON(parameters)
     set definition = ##class(%Dictionary.CompiledMethod).%OpenId($$$NormalizeClassname(class)_"||"_method)
     set returns = $select($isobject(definition): definition.ReturnType, 1: "")

@@ -65,17 +65,24 @@ ClassMethod Run(id As %String)
 {
     set class = $order(^IRIS.TempUser.Toolkit("run", id, "plan", ""))
     while class '= "" {
-        do ..RunClass(id, class)
+        do ..RunApart(id, class)
         set class = $order(^IRIS.TempUser.Toolkit("run", id, "plan", class))
     }
     kill ^IRIS.TempUser.Toolkit("run", id, "current")
 }
 
+/// A test's KILL must not reach the public variables of the connection or of the work queue.
+/// A procedure block restricts NEW, so this method is not one.
+ClassMethod RunApart(%ZToolkitRun As %String, %ZToolkitClass As %String) [ Private, ProcedureBlock = 0 ]
+{
+    new (%ZToolkitRun, %ZToolkitClass)
+    do ..RunClass(%ZToolkitRun, %ZToolkitClass)
+    quit
+}
+
 /// One instance serves all of a class's tests, as under %UnitTest.Manager.
 ClassMethod RunClass(id As %String, class As %String) [ Private ]
 {
-    // A test's KILL must not reach the public variables of the connection or of the work queue.
-    new
     new $namespace
     set level = $tlevel, recorder = ##class(%ZToolkit.Recorder).%New()
     set ^IRIS.TempUser.Toolkit("run", id, "current") = class_":OnBeforeAllTests"

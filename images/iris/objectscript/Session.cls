@@ -88,20 +88,24 @@ ClassMethod DeleteRoutine(token As %String) [ Private ]
     }
 }
 
-/// Terminates the session's process and waits for it to go. A token, unlike a process number,
-/// cannot come to mean someone else's process on another member of a mirror.
-ClassMethod Stop(token As %String) As %DynamicObject
+/// Terminates the process <var>job</var>, which the caller learned when it opened the session, and
+/// waits for it to go. Any user can write the session's record, so that can only prevent this. It is
+/// checked because on another member of a mirror the number could be someone else's process.
+ClassMethod Stop(token As %String, job As %Integer) As %DynamicObject
 {
-    set job = $get(^IRIS.TempUser.Toolkit("session", token))
-    set stopped = 1
-    if (job '= "") && $data(^$job(job)) {
-        do $system.Process.Terminate(job)
-        set deadline = $zhorolog + 3
-        while $data(^$job(job)) && ($zhorolog < deadline) {
-            hang 0.02
+    if ($get(^IRIS.TempUser.Toolkit("session", token)) = job) && $data(^$job(job)) {
+        try {
+            // XECUTE has none of the special rights of code in IRISSYS, only the caller's own.
+            xecute ("(job) do $system.Process.Terminate(job)", job)
+        } catch {
+            // The answer says that the process is still there.
         }
-        set stopped = '$data(^$job(job))
     }
+    set deadline = $zhorolog + 3
+    while $data(^$job(job)) && ($zhorolog < deadline) {
+        hang 0.02
+    }
+    set stopped = '$data(^$job(job))
     set answer = {}
     do answer.%Set("stopped", stopped, "boolean")
     if stopped {

@@ -12,6 +12,26 @@ from toolkit.languages.iris import selftest, syntax
 RUNTIME = REPO / "images" / "iris"
 OURS = sorted((RUNTIME / "objectscript").iterdir())
 PYTHON = [*RUNTIME.glob("*.py"), *(REPO / "toolkit" / "languages" / "iris").glob("*.py")]
+PYTHON_CLASS = """Class A.P [ Abstract, Language = python ]
+{
+ClassMethod Plain(a As %String = {"x"}) As %String
+{
+    import os
+    return {1: 2}
+}
+
+Method Hidden() [ Private ]
+{
+    for x in range(3):
+        pass
+}
+
+Method Other() [ Language = objectscript ]
+{
+    write 1
+}
+}
+"""
 
 
 def split_arguments(text):
@@ -68,12 +88,41 @@ def test_every_file_parses(path):
         ("Class A.B\n{\nMethod Go()\n{\n set x = 1 +* 2\n}\n}\n", "B.cls", 5),
         ("ROUTINE A\nGo\n wrte 1\n", "A.mac", 3),
         ('write 1\nset = "é"', "commands.txt", 2),
+        (PYTHON_CLASS.replace("write 1", "wrte 1"), "P.cls", 17),
+        ("Class A.P [ Language = cobol ]\n{\n}\n", "P.cls", 1),
+        ("Class A.P\n{\nIndex I On M(KEYS) [ Data = M(OTHER) ];\n}\n", "P.cls", 3),
         ("<?xml?>", "B.cls", 1),
         ("", "B.cls", 1),
     ],
 )
 def test_the_checker_finds_errors(text, name, line):
     assert syntax.check(text, name)[0].line == line
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PYTHON_CLASS,
+        "Class A.P [ Language = python ]\n{\n}\n",
+        "Class A.P\n{\nIndex I On M(KEYS) [ Data = M(ELEMENTS) ];\n}\n",
+        "Class A.P\n{\nIndex I On (M(KEYS), N) [ Unique, Data = (M(ELEMENTS), N) ];\n}\n",
+    ],
+)
+def test_the_checker_takes_legal_forms_that_its_grammar_lacks(text):
+    assert syntax.check(text, "P.cls") == []
+
+
+def test_no_procedure_block_has_a_new_that_could_touch_its_private_variables():
+    blocks = [part for path in OURS if path.suffix == ".cls" for part in path.read_text().split("\n}\n")]
+    with_new = [block for block in blocks if re.search(r"(?m)^\s+new\b(?! \$)", block)]
+    assert [("[ ProcedureBlock = 0" in block.replace("Private, ", "")) for block in with_new] == [True, True]
+
+
+def test_a_process_is_terminated_only_with_the_callers_rights_and_by_the_callers_number():
+    (line,) = [line for path in OURS for line in path.read_text().splitlines() if ".Terminate(" in line]
+    assert line.strip() == 'xecute ("(job) do $system.Process.Terminate(job)", job)'
+    assert methods("Session")["Stop"][0][-1] == "job As %Integer"
+    assert "set job" not in (RUNTIME / "objectscript" / "Session.cls").read_text()
 
 
 @pytest.mark.parametrize("text", ["", " \n", "Go\n write 1\n", " write 1\n", "#define A 1\n"])

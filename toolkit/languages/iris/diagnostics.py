@@ -35,14 +35,14 @@ class Diagnostic:
         heading = re.search(rf"^[ \t]*(?i:{kinds})\s+{re.escape(self.member)}\b", source, re.MULTILINE)
         if not heading:
             return self
-        start = _body_start(source, heading.end()) if self.offset else heading.start()
+        start = body_start(source, heading.end()) if self.offset else heading.start()
         return replace(self, line=source.count("\n", 0, start) + (self.offset or 1))
 
     def to_dict(self) -> dict[str, object]:
         return {"class": self.name, "member": self.member, "line": self.line, "message": self.message}
 
 
-def _body_start(source: str, at: int) -> int:
+def body_start(source: str, at: int) -> int:
     """The first brace that is not in a default argument or a keyword."""
     depth = 0
     for token in re.compile(r'"[^"\n]*"|[()\[\]{]').finditer(source, at):

@@ -1,11 +1,13 @@
 """Syntax errors in ObjectScript, found without a server by InterSystems' tree-sitter grammars."""
 
+import re
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 from toolkit.errors import ToolkitError
 from toolkit.languages.iris import sources
+from toolkit.languages.iris.diagnostics import body_start
 from toolkit.languages.iris.failures import INSTALL_EXTRA
 
 if TYPE_CHECKING:
@@ -13,6 +15,10 @@ if TYPE_CHECKING:
 
 MAX_PROBLEMS = 20
 _ROUTINES = (".mac", ".int", ".inc")
+_PYTHON = re.compile(r"(?i)\b(Language\s*=\s*)python\b")
+_METHOD = re.compile(r"(?im)^[ \t]*(?:Class)?Method[ \t]+[%\w\"][^\n(]*(?=\()")
+_INDEX_DATA = re.compile(r"(?im)^([ \t]*Index\s[^;\[]*\[[^;]*?\bData\s*=)([^;]*)")
+_COLLECTION_PART = re.compile(r"(?i)(?<=[\w\"])\((?:ELEMENTS|KEYS)\)")
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ def check(text: str, filename: str = "") -> list[Problem]:
         return [Problem(1, 1, "a class starts with `Class Package.Name`")]
     if not text.strip():
         return []
+    if for_class:
+        text = _in_the_grammars_terms(text)
     indent = 0 if for_class or name.endswith(_ROUTINES) or sources.is_routine(text) else 1
     lines = [(" " * indent + line).encode(errors="replace") for line in text.split("\n")]
     pending = [_parser(for_class=for_class).parse(b"\n".join(lines)).root_node]
@@ -58,6 +66,27 @@ def check(text: str, filename: str = "") -> list[Problem]:
             problem = _describe(node, lines, indent)
             problems.setdefault(problem.line, problem)
     return list(problems.values())
+
+
+def _in_the_grammars_terms(text: str) -> str:
+    """Reword the two legal forms that the grammar lacks. Every line keeps its number."""
+    text = _INDEX_DATA.sub(
+        lambda index: index[1] + _COLLECTION_PART.sub(lambda part: " " * len(part[0]), index[2]), text
+    )
+    declaration = sources.class_declaration(text)
+    assert declaration
+    body = body_start(text, declaration.end())
+    if not (default := _PYTHON.search(text, declaration.end(), body)):
+        return text
+    # The grammar knows Python only as a method's language, so each method is given the class's.
+    for method in reversed(list(_METHOD.finditer(text, body))):
+        signature = text[method.end() : body_start(text, method.end())].rstrip()
+        end = method.end() + len(signature)
+        if not signature.endswith("]"):
+            text = f"{text[:end]} [ Language = python ]{text[end:]}"
+        elif not re.search(r"(?i)[\[,]\s*Language\s*=", signature):
+            text = f"{text[: end - 1]}, Language = python {text[end - 1 :]}"
+    return f"{text[: default.end(1)]}tsql  {text[default.end() :]}"
 
 
 def _describe(node: "Node", lines: list[bytes], indent: int) -> Problem:
