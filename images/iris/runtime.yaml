@@ -1,6 +1,7 @@
 title: InterSystems IRIS
 aliases: [objectscript]
 note: IRIS has not been run against a real server; `toolkit iris selftest` checks yours.
+alternative: To use an IRIS server of your own instead, add --iris-server to `toolkit eval`, `iris` or `serve`.
 backends: [docker]
 on_request: true
 worker: [python3, /toolkit/runtime/start.py, worker]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from importlib import import_module
 
 from toolkit import settings
-from toolkit.backends.base import BARE, Backend, Workspace
+from toolkit.backends.base import BARE, Backend, Workspace, with_alternative
 from toolkit.errors import InputError, ToolkitError
 from toolkit.runtimes import Runtime
 
@@ -59,18 +59,24 @@ def choose(
     if runtime:
         if not (able := [name for name in possible if runtime.runs_on(name)]):
             others = " or ".join(runtime.backends)
-            raise InputError(f"{runtime.name} does not run on {choice.name}. Use the {others} backend.")
+            refusal = InputError(f"{runtime.name} does not run on {choice.name}. Use the {others} backend.")
+            raise with_alternative(refusal, runtime)
         possible = able
     for need, able in needs.items():
         if not set(able) & set(possible):
             raise InputError(f"{need} the {' or '.join(able)} backend, not {' or '.join(possible)}.")
         possible = [name for name in possible if name in able]
     if len(possible) == 1:
-        return connect(possible[0], choice.oci_runtime)
+        try:
+            return connect(possible[0], choice.oci_runtime)
+        except ToolkitError as fault:
+            raise with_alternative(fault, runtime) from None
     faults = []
     for each in possible:
         try:
             return connect(each, choice.oci_runtime)
         except ToolkitError as fault:
             faults.append(f"\n  {fault}")
-    raise ToolkitError(f"No sandbox can be started here. Fix one of these:{''.join(faults)}")
+    raise with_alternative(
+        ToolkitError(f"No sandbox can be started here. Fix one of these:{''.join(faults)}"), runtime
+    )

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 
@@ -15,6 +16,13 @@ Progress = Callable[[str], object]
 SUPERVISOR_COMMAND = ("python3", "-I", "-S", "/toolkit/supervisor/start.py")
 ENVIRONMENT = {"HOME": "/work", "LANG": "C.UTF-8", "USER": "sandbox"}
 HOSTNAME = "sandbox"
+
+
+def with_alternative(error: ToolkitError, runtime: Runtime | None) -> ToolkitError:
+    """Return the error of a runtime that cannot be had, with what its manifest offers instead."""
+    if runtime and runtime.alternative:
+        return type(error)(f"{error}\n  {runtime.alternative}")
+    return error
 
 
 def to_stderr(message: str) -> None:

@@ -92,7 +92,10 @@ class Docker(Backend):
     ) -> None:
         with self._engine(f"build the {runtime.name} image"):
             if not workspace.image:
-                images.build(self._api, runtime, progress)
+                try:
+                    images.build(self._api, runtime, progress)
+                except ToolkitError as error:
+                    raise base.with_alternative(error, runtime) from None
             if workspace.packages and not images.exists(self._api, self._image(runtime, workspace)):
                 self._build_layer(runtime, workspace, progress)
 
