@@ -56,6 +56,8 @@ class Result:
     state: State = "kept"
     truncated: bool = False
     artifacts: list[Artifact] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    """The paths that the evaluation made or changed, at most 100: relative to `/work`, or else absolute."""
     usage: Usage = field(default_factory=Usage)
     lang: str
     backend: str
@@ -70,5 +72,6 @@ class Result:
             "warnings": list(self.warnings),
             "error": self.error and asdict(self.error),
             "artifacts": [artifact.to_dict() for artifact in self.artifacts],
+            "files": list(self.files),
             "usage": dict(vars(self.usage)),
         }

@@ -14,7 +14,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP}
+# SIGXFSZ stays ignored, so that a write beyond the disk limit fails and does not end the interpreter.
+_CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGXFSZ}
 OOM_SCORE = 500
 
 

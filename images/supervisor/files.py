@@ -11,14 +11,16 @@ import os
 import stat
 
 from . import work
-from .artifacts import Artifacts
-from .messages import Facts
+from .changes import Changes
+from .messages import Config, Facts
 from .quickjson import dumps, loads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
+
+    from .quota import Quota
 
     Answer = tuple[Facts, bytes]
 
@@ -72,8 +74,9 @@ class _Upload:
 
 
 class Files:
-    def __init__(self) -> None:
-        self.artifacts = Artifacts()
+    def __init__(self, config: Config, quota: Quota | None) -> None:
+        self.changes = Changes(config)
+        self._quota = quota
         self._upload: _Upload | None = None
         self._steps: dict[str, Callable[[dict[str, Any], memoryview], Answer]] = {
             "list": self._list,
@@ -91,6 +94,8 @@ class Files:
             return self._steps[request["step"]](request, memoryview(payload)[split + 1 :])
         except OSError as error:
             self._end_upload()
+            if self._quota:  # A file that did not fit is gone again.
+                self._quota.settle()
             return Facts(failed=errno.errorcode.get(error.errno or 0, "EIO")), b""
 
     def _list(self, request: dict[str, Any], _: memoryview) -> Answer:
@@ -130,8 +135,10 @@ class Files:
                 request["path"], 0o755 if request["executable"] else 0o644, request["keep_mode"]
             )
         self._upload.write(data)
+        if self._quota and not request["path"].startswith("/") and self._quota.settle():
+            raise OSError(errno.EDQUOT, "full")
         if request["last"]:
-            self.artifacts.note(request["path"], self._upload.finish())
+            self.changes.note(request["path"], self._upload.finish())
             self._end_upload()
         return Facts(), b""
 

@@ -61,6 +61,11 @@ def _harden(runner: Runner) -> None:
 
 def _serve(runner: Runner) -> None:
     _harden(runner)
+    if runner.config.copies:
+        from .copies import fill
+
+        if fault := fill(runner.config.copies):
+            raise StartFailure(Facts(stderr=fault))
     interpreter = Interpreter(runner)
     # The loop itself handles INTERRUPT, which must be heard while one of these runs.
     handlers = {

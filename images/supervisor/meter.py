@@ -12,7 +12,8 @@ from .census import Census
 from .procfs import number_after, reread
 
 _ROOT = "/sys/fs/cgroup"
-WRITABLE = ("/work", "/tmp", "/dev/shm")
+WRITABLE = ["/work", "/tmp", "/dev/shm"]
+"""The folders that are in memory and the sandbox's own. The runner corrects this list as it starts."""
 
 
 def _at_most(value: bytes, limit: float) -> bool:

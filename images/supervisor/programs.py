@@ -38,6 +38,8 @@ class Programs:
             os.unlink(path)
         except OSError:
             pass
+        if facts.files:
+            facts.files = [name for name in facts.files if f"/work/{name}" != path]
         self._interpreter.note_idle_ending(meanwhile := Incident())
         if meanwhile.ending == -_signal.SIGKILL and facts.memory_kills:
             facts.memory_kills -= 1  # That kill was the worker's, not the program's.

@@ -10,7 +10,7 @@ from .children import Child, Launcher, Worker
 from .evaluation import Evaluation
 from .loop import Loop
 from .messages import Config, Facts, Incident, ToHost
-from .meter import Meter, disk_usage
+from .meter import WRITABLE, Meter, disk_usage
 from .quickjson import dumps_record, loads_object
 from .streams import Input, Output
 from .watch import Watch
@@ -18,6 +18,7 @@ from .watch import Watch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .files import Files
+    from .quota import Quota
     from .standby import Standby
 
 _EMPTY_TMPFS_SIZE = 40
@@ -32,6 +33,9 @@ class Runner:
     def __init__(self, channel: Channel, config: Config) -> None:
         self.channel = channel
         self.config = config
+        WRITABLE.extend(config.copies or ())
+        if config.lasting_work:  # The user's own files take no memory, and must never be wiped.
+            WRITABLE.remove("/work")
         self.input = Input()
         streams = (ToHost.STDOUT, ToHost.STDERR)
         self.outputs = [Output(kind, channel, config.head, config.tail) for kind in streams]
@@ -46,6 +50,12 @@ class Runner:
 
             self.standby = standby.Standby(self.loop, self.meter, self.watch, config.memory)
         self._version = ""
+        self._quota: Quota | None = None
+        if config.lasting_work:
+            from . import quota
+
+            self._quota = quota.Quota(config.work_limit, config.counts_old_files)
+            self.loop.timers.append(self._quota)
         self._files: Files | None = None
         self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0
@@ -78,6 +88,8 @@ class Runner:
 
     def begin(self, request: Request, worker_pid: int) -> Evaluation:
         """Start measuring. The caller must not run a request that the facts already call stopped."""
+        if self.config.lasting_work or self.config.watched:
+            self.files().changes.skip()
         self.census.mark(worker_pid)
         for output in self.outputs:
             output.begin(request.limits.head, request.limits.tail)
@@ -100,8 +112,10 @@ class Runner:
         reply = child.reply if child else None
         if not reply or b'"error"' in reply or facts.stopped or facts.memory_kills:
             facts.disk_full = any(not disk.f_bavail for disk in disk_usage())
-        if (self._files or self._may_hold_artifacts(own_files)) and (paths := self.files().artifacts.take()):
-            facts.artifacts = paths
+        if self._files or self._may_hold_files(own_files):
+            self.files().changes.report(facts)
+        if self._quota and self._quota.settle():
+            facts.work_full = True
         if child:
             self.note_ending(facts, child)
             child.reply = None
@@ -119,7 +133,7 @@ class Runner:
         if not self._files:
             from .files import Files
 
-            self._files = Files()
+            self._files = Files(self.config, self._quota)
         return self._files
 
     def transfer(self, payload: bytes) -> None:
@@ -148,7 +162,7 @@ class Runner:
             incident.refused_forks = refused - self._refused_forks
         self._memory_kills, self._refused_forks = kills, refused
 
-    def _may_hold_artifacts(self, own_files: int) -> bool:
+    def _may_hold_files(self, own_files: int) -> bool:
         """Whether /work holds more than our own files. On tmpfs its size can say so faster than a listing."""
         try:
             is_empty = self._work_is_tmpfs and os.stat("/work").st_size == _EMPTY_TMPFS_SIZE

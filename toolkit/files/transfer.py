@@ -5,13 +5,16 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import BinaryIO
 
 from toolkit.errors import InputError
+from toolkit.files.editing import MAX_EDITED, replace_once
 from toolkit.files.host_folder import HostFolder
 from toolkit.files.work_folder import MAX_DEPTH, MAX_ENTRIES, File, WorkFolder, locate, shown
 from toolkit.limits import Limits
 from toolkit.sandbox.connection import Connection
+from toolkit.sandbox.lasting import leads_into
 from toolkit.units import format_size, parse_size
 
 __all__ = ["Destination", "File", "Source", "Transfer", "on_host", "save"]
@@ -47,8 +50,10 @@ def save(folder: HostFolder, path: str, pieces: Iterable[bytes], *, executable: 
 
 
 class Transfer:
-    def __init__(self, sandbox: Callable[[], Connection], limits: Limits) -> None:
+    def __init__(self, sandbox: Callable[[], Connection], limits: Limits, lasting: str | None = None) -> None:
+        """`lasting` is the host folder that is the sandbox's `/work`, if one is."""
         self._work = WorkFolder(sandbox, limits)
+        self._lasting = lasting
         # Sparse files and hard links can claim any size. No more leaves a sandbox than could fit in it.
         self._most = limits.disk
 
@@ -64,6 +69,22 @@ class Transfer:
     def read(self, path: str, max_bytes: int | str) -> bytes:
         return b"".join(self._work.open(locate(path), min(parse_size(max_bytes, "max_bytes"), self._most))[1])
 
+    def edit(self, path: str, old: str, new: str) -> int:
+        """Return the number of the line at which the new text starts."""
+        target = locate(path)
+        edited, line = replace_once(self.read(path, MAX_EDITED), old, new, shown(target))
+        self._work.write(target, io.BytesIO(edited), keep_mode=True)
+        return line
+
+    def _outside_work(self, path: object) -> str:
+        """Return a host path of the user's. Code could redirect one that leads into the work folder."""
+        host = _host_path(path)
+        if self._lasting and leads_into(host, self._lasting):
+            raise InputError(
+                f"{host:.200} is in the work folder, which is /work itself. Name a path outside it."
+            )
+        return host
+
     def put(self, source: Source, path: str | None) -> list[File]:
         target = locate("" if path is None else path)
         is_folder = path is None or path.endswith("/")
@@ -74,12 +95,14 @@ class Transfer:
                 raise InputError("Give the file a name in the sandbox, as in put(data, 'data.csv').")
             with on_host("read the file to put"):
                 return [self._work.write(target, source)]
-        host = _host_path(source)
+        host = self._outside_work(source)
         name = os.path.basename(os.path.abspath(host))
         with on_host(f"read {host:.200}"):
             if not os.path.isdir(host):
                 with open(host, "rb") as file:
                     return [self._put_file(file, _join(target, name) if is_folder or not target else target)]
+            if self._lasting and Path(self._lasting).is_relative_to(os.path.realpath(host)):
+                raise InputError(f"{host:.200} holds the work folder, so it would be copied into itself.")
             # As with cp, `folder/.` means what is in the folder.
             target = (
                 _join(target, name) if is_folder and os.path.basename(host.rstrip("/")) != "." else target
@@ -120,7 +143,7 @@ class Transfer:
                     destination.write(piece)
                     size += len(piece)
             return [File(source, "file", size)]
-        host = _host_path(destination)
+        host = self._outside_work(destination)
         top, *inside = self._work.entries(source)
         wanted = [top] if source else []
         wanted += [entry for entry in inside if entry.kind in ("file", "folder")]

@@ -73,6 +73,11 @@ class Config:
     head: int
     tail: int
     writable_mounts: bool = False
+    watched: list[str] | None = None  # The folders besides /work in which a result names changed files.
+    copies: dict[str, str] | None = None  # Each `:copy` mount's place, and where its original is.
+    lasting_work: bool = False  # Whether /work is a host folder.
+    work_limit: int = 0  # The bytes that such a folder may take.
+    counts_old_files: bool = False  # Whether those include what was there before this sandbox.
 
 
 @record
@@ -114,6 +119,8 @@ class Facts(Incident):
     rollback_ended: str = ""  # Why the worker, which had a standby before this request, now has none.
     disk_full: bool = False  # This is looked at only after a failure.
     artifacts: list[str] | None = None  # The paths of the image files that the code wrote.
+    files: list[str] | None = None  # The paths of all the files that it wrote.
+    work_full: bool = False  # The work folder is the host's, and is over the disk limit.
     earlier: Incident | None = None  # What happened between the last request and this one.
     meanwhile: Incident | None = None  # How the idle worker ended while a program ran.
     clean: bool | None = None  # Whether the wipe worked, if there was one.

@@ -28,6 +28,7 @@ _KILLED = {
 }
 _FILES_SURVIVE = "the session's files survive"
 _MAX_FRAME_TEXT = 4096
+_MAX_FILES = 100
 
 
 @dataclass(slots=True)
@@ -205,6 +206,11 @@ def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]
         clauses.append(
             f"the sandbox is out of space under its disk limit of {format_size(terms.limits.disk)}"
         )
+    if facts.work_full:
+        clauses.append(
+            f"the work folder is over the disk limit of {format_size(terms.limits.disk)}, "
+            "so no file can be written until some are deleted there"
+        )
     state = _state(facts, reply, terms, clauses)
     texts = _Texts(exchange.max_output)
     values = [] if facts.stopped else [texts.read(value) for value in reply.get("values") or ()]
@@ -228,6 +234,7 @@ def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]
         reason=f"{reason[0].upper()}{reason[1:]}." if reason else None,
         state=state,
         truncated=texts.truncated or bool(stdout and stdout.skipped) or bool(stderr and stderr.skipped),
+        files=facts.files[:_MAX_FILES] if facts.files else [],
         usage=Usage(int(facts.wall * 1e6) / 1000, int(facts.cpu * 1e6) / 1000, facts.peak),
         lang=terms.lang,
         backend=terms.backend,

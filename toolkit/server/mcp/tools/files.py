@@ -1,7 +1,8 @@
-"""Files in a session's `/work`. Content travels in the messages: no argument is ever a host path."""
+"""A session's files. Content travels in the messages: no argument is ever a host path."""
 
 import base64
 import json
+import tempfile
 from contextlib import suppress
 from typing import Literal
 
@@ -9,6 +10,7 @@ from pydantic import Field
 
 from toolkit.errors import InputError
 from toolkit.files import artifacts
+from toolkit.files.transfer import on_host
 from toolkit.files.work_folder import File, locate, printable, shown
 from toolkit.server.config import Config
 from toolkit.server.mcp import render
@@ -19,9 +21,13 @@ from toolkit.units import MIB, format_size
 
 MAX_FILE = 16 * MIB
 
+FOLDED = (".git", "node_modules", "__pycache__", ".venv")
+
 _GUIDE = """\
-Each language has its own /work, which is the code's current folder; paths are relative to it. put-file \
-makes folders as needed, and replaces a file that is there. To read a mount outside /work, evaluate code.
+A path is relative to /work, the code's current folder, or absolute: the tools reach mounts and /tmp too, \
+but follow no link. put-file makes folders as needed, and replaces a file that is there. copy-file moves \
+data between languages without your reading it. An answer names what the call wrote, as [files written]. \
+A client can fetch any file as the resource toolkit://LANG/work/NAME.
 Images that code writes to /work, and open matplotlib figures, come back with the answer: use PNG or JPEG."""
 
 TOOLS = Tools()
@@ -44,6 +50,21 @@ class Get(SessionArguments):
 class List(SessionArguments):
     lang: str
     path: str = ""
+    depth: int | None = Field(None, ge=1)
+
+
+class Edit(SessionArguments):
+    lang: str
+    path: str
+    old: str
+    new: str
+
+
+class Copy(SessionArguments):
+    lang: str
+    path: str
+    to_lang: str
+    to_path: str | None = None
 
 
 def _content(given: Put) -> bytes:
@@ -59,12 +80,34 @@ def _content(given: Put) -> bytes:
 
 @TOOLS.add("put-file", "Write a file", idempotent=True)
 async def put_file(call: Call, given: Put) -> str:
-    """Write a file in the /work of a language's session."""
+    """Write a file in a language's session."""
     if not locate(given.path) or given.path.endswith("/"):
         raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
     data = _content(given)
     [file] = await call.transfer(given.lang, lambda transfer: transfer.put(data, given.path))
     return f"Wrote {shown(file.path)} ({format_size(file.size)})."
+
+
+@TOOLS.add("edit-file", "Edit a file")
+async def edit_file(call: Call, given: Edit) -> str:
+    """Replace the exact text `old`, which must occur once, with `new`."""
+    line = await call.transfer(given.lang, lambda transfer: transfer.edit(given.path, given.old, given.new))
+    return f"Edited {shown(locate(given.path))} at line {line}."
+
+
+@TOOLS.add("copy-file", "Copy a file", idempotent=True)
+async def copy_file(call: Call, given: Copy) -> str:
+    """Copy a file to another language's session."""
+    source, to_lang = locate(given.path), call.config.runtime(given.to_lang).name
+    target = given.to_path or source
+    if target.endswith("/") or not locate(target):
+        target = f"{target or '.'}/{source.rpartition('/')[2]}"
+    # The two sessions are used one after the other, so that two opposite copies cannot wait for each other.
+    with on_host("hold the file on the server"), tempfile.TemporaryFile() as held:
+        await call.transfer(given.lang, lambda transfer: transfer.get(source, held))
+        held.seek(0)
+        [file] = await call.transfer(to_lang, lambda transfer: transfer.put(held, target))
+    return f"Wrote {shown(file.path)} ({format_size(file.size)}) in the {to_lang} session."
 
 
 def _as_text(data: bytes, name: str) -> str:
@@ -79,7 +122,7 @@ def _as_text(data: bytes, name: str) -> str:
 
 @TOOLS.add("get-file", "Read a file", read_only=True)
 async def get_file(call: Call, given: Get) -> Answer:
-    """Read a text file or see an image in /work."""
+    """Read a text file or see an image."""
     data = await call.transfer(given.lang, lambda transfer: transfer.read(given.path, MAX_FILE))
     name, start, unit = shown(locate(given.path)), given.offset, "bytes"
     if given.encoding == "base64":
@@ -105,20 +148,23 @@ async def get_file(call: Call, given: Get) -> Answer:
 def _line(file: File) -> str:
     name = printable(file.path)
     if file.kind == "folder":
-        return f"{name}/"
+        return f"{name}/ (folded)" if file.path.rpartition("/")[2] in FOLDED else f"{name}/"
     return f"{name} ({format_size(file.size) if file.kind == 'file' else file.kind})"
 
 
 @TOOLS.add("list-files", "List files", read_only=True)
 async def list_files(call: Call, given: List) -> str:
-    """List /work, or a folder in it."""
-    files = await call.transfer(given.lang, lambda transfer: transfer.files(given.path, recursive=True))
+    """List /work, or any other folder."""
+    files = await call.transfer(given.lang, lambda files: files.files(given.path, True, given.depth, FOLDED))
+    levels = sorted({file.path.count("/") for file in files})
     lines = list(map(_line, files))
-    if sum(map(len, lines)) + len(lines) > call.max_output:
-        depth = min(file.path.count("/") for file in files)
-        lines = [_line(file) for file in files if file.path.count("/") == depth]
-        if len(lines) < len(files):
-            call.note(f"[more] Only the top level of {len(files)} entries is shown. Name a folder as `path`.")
+    while len(levels) > 1 and sum(map(len, lines)) + len(lines) > call.max_output:
+        levels.pop()
+        lines = [_line(file) for file in files if file.path.count("/") <= levels[-1]]
+    if len(lines) < len(files):
+        part = "level of" if len(levels) == 1 else f"{len(levels)} levels of"
+        verb = "is" if len(levels) == 1 else "are"
+        call.note(f"[more] Only the top {part} {len(files)} entries {verb} shown. Name a folder as `path`.")
     return render.cut("\n".join(lines), call.max_output) or f"{shown(locate(given.path))} is empty."
 
 

@@ -1,0 +1,168 @@
+"""Notices the files that code writes in /work and in writable mounts, and which of them are images.
+
+The kernel queues what changed (inotify), so an evaluation that wrote nothing costs one `poll`. Where the
+kernel will not, the folders are scanned after each evaluation instead.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import stat
+import sys
+import time
+
+from . import libc, work
+from .messages import Config, Facts
+
+_IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg")
+_TOOL_FOLDERS = ("node_modules", "site-packages", "__pycache__")
+_MAX_FOLDERS = 1000  # Watches come out of an allowance that the user's other programs share.
+_MAX_NAMED = 100
+_MAX_KNOWN = 20_000
+_MAX_SCANNED = 50_000
+_MAX_PATH = 768  # Bytes. With every one of them escaped, the names must still fit in one frame.
+_CLOCK_TICK = 20_000_000  # A file's times can be this many nanoseconds behind the clock.
+_MODIFY, _CLOSE_WRITE, _MOVED_TO, _CREATE = 0x2, 0x8, 0x80, 0x100
+_OVERFLOW, _IGNORED, _ONLY_FOLDER, _DONT_FOLLOW, _IS_FOLDER = 0x4000, 0x8000, 1 << 24, 1 << 25, 1 << 30
+_EVENT_HEADER = 16
+_MAX_READS = 64  # Code in the background may never stop making events.
+
+
+class _Versions:
+    """The time and size that each file had when it was last seen."""
+
+    def __init__(self) -> None:
+        self._known: dict[object, tuple[int, int, int]] = {}
+
+    def is_new(self, key: object, found: os.stat_result) -> bool:
+        before = self._known.pop(key, None)
+        if len(self._known) >= _MAX_KNOWN:
+            del self._known[next(iter(self._known))]
+        self._known[key] = (found.st_ino, found.st_mtime_ns, found.st_size)
+        return before != self._known[key]
+
+
+class Changes:
+    def __init__(self, config: Config) -> None:
+        self._descriptor = libc.call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
+        self._pending = select.poll()
+        if self._descriptor >= 0:
+            self._pending.register(self._descriptor, select.POLLIN)
+        self._device = os.stat(work.WORK).st_dev
+        self._roots = ["", *(path.removeprefix(f"{work.WORK}/") for path in config.watched or ())]
+        self._work_is_lasting = config.lasting_work
+        self._folders: dict[int, str] = {}
+        # An image is known by its inode, so that one that was only renamed is not shown again.
+        self._files, self._images = _Versions(), _Versions()
+        self._found_files: dict[str, int] = {}
+        self._found_images: dict[str, int] = {}
+        self._must_scan = True
+        self._since = time.time_ns() if config.lasting_work or config.watched else 0
+
+    def note(self, path: str, found: os.stat_result) -> None:
+        """Remember a file that the code did not write."""
+        self._files.is_new(path, found)
+        self._images.is_new(found.st_ino, found)
+
+    def skip(self) -> None:
+        """Forget what changed between two requests: in a host folder, that may be anyone's work."""
+        self._catch_up()
+        self._found_files.clear()
+        if self._work_is_lasting:
+            self._found_images.clear()
+
+    def report(self, facts: Facts) -> None:
+        """Add the paths that were written since the last call. Images are in the order of their making."""
+        self._catch_up()
+        if self._found_files:
+            facts.files, self._found_files = sorted(self._found_files), {}
+        if images := self._found_images:
+            facts.artifacts, self._found_images = sorted(images, key=images.__getitem__), {}
+
+    def _catch_up(self) -> None:
+        now = time.time_ns()
+        masks: dict[str, int] = {}
+        for _ in range(_MAX_READS):
+            if not self._pending.poll(0):
+                break
+            self._read_events(os.read(self._descriptor, 1 << 16), masks)
+        for path, mask in masks.items():
+            self._look_at(path, mask)
+        if self._must_scan:
+            self._must_scan = False
+            for root in self._roots:
+                self._scan(root)
+        self._since = now
+
+    def _read_events(self, events: bytes, masks: dict[str, int]) -> None:
+        start = 0
+        while start < len(events):
+            watch, mask, _, length = (
+                int.from_bytes(events[at : at + 4], sys.byteorder)
+                for at in range(start, start + _EVENT_HEADER, 4)
+            )
+            start += _EVENT_HEADER + length
+            name = os.fsdecode(events[start - length : start].rstrip(b"\0"))
+            if mask & _OVERFLOW:
+                self._must_scan = True
+            elif mask & _IGNORED:
+                self._folders.pop(watch, None)
+            elif watch in self._folders:
+                path = os.path.join(self._folders[watch], name)
+                masks[path] = masks.get(path, 0) | mask
+
+    def _look_at(self, path: str, mask: int) -> None:
+        is_image = path.lower().endswith(_IMAGE_ENDINGS)
+        if len(self._found_files) >= _MAX_NAMED and not (is_image or mask & _IS_FOLDER):
+            return
+        try:
+            found = work.status(path)
+        except OSError:  # Gone again, or its folder has moved, which is an event of its own.
+            return
+        if not stat.S_ISDIR(found.st_mode):
+            # Two writes can fall within one tick of the file clock, so the event outranks the times.
+            self._consider(path, found, was_written=bool(mask & _MODIFY))
+        elif self._is_wanted(path, found):
+            self._scan(path)
+
+    def _is_wanted(self, folder: str, found: os.stat_result) -> bool:
+        """Whether to look here: not where tools keep their own files, nor in a read-only mount."""
+        name = os.path.basename(folder)
+        if name.startswith(".") or name in _TOOL_FOLDERS or len(folder) > _MAX_PATH:
+            return False
+        return found.st_dev == self._device or any(f"{folder}/".startswith(f"{r}/") for r in self._roots[1:])
+
+    def _scan(self, top: str) -> None:
+        # Each folder is watched before it is listed, so nothing falls between the two.
+        try:
+            if self._watch(top):
+                inside = work.walk(top, lambda at, found: self._is_wanted(at, found) and self._watch(at))
+                for _, (path, found) in zip(range(_MAX_SCANNED), inside, strict=False):
+                    if found.st_ctime_ns >= self._since - _CLOCK_TICK:
+                        self._consider(path, found)
+        except OSError:
+            pass
+
+    def _watch(self, path: str) -> bool:
+        if path and len(self._folders) >= _MAX_FOLDERS and path not in self._folders.values():
+            return False
+        mask = _MODIFY | _CLOSE_WRITE | _MOVED_TO | _CREATE | _ONLY_FOLDER | _DONT_FOLLOW
+        place = os.fsencode(os.path.join(work.WORK, path))
+        if (watch := libc.call("inotify_add_watch", self._descriptor, place, mask)) >= 0:
+            self._folders[watch] = path
+        else:
+            self._must_scan = True
+        return True
+
+    def _consider(self, path: str, found: os.stat_result, *, was_written: bool = False) -> None:
+        name = os.path.basename(path)
+        if not stat.S_ISREG(found.st_mode) or len(os.fsencode(path)) > _MAX_PATH:
+            return
+        if (self._files.is_new(path, found) or was_written) and len(self._found_files) < _MAX_NAMED:
+            self._found_files[path] = found.st_mtime_ns
+        is_in_work = found.st_dev == self._device and not path.startswith("/")
+        if is_in_work and name.lower().endswith(_IMAGE_ENDINGS) and not name.startswith("."):
+            is_new = self._images.is_new(found.st_ino, found) or was_written
+            if is_new and len(self._found_images) < _MAX_NAMED:
+                self._found_images[path] = found.st_mtime_ns

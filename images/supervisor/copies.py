@@ -1,0 +1,42 @@
+"""Fills each `:copy` mount from its original, before any code runs. Links are copied, never followed."""
+
+import errno
+import os
+import stat
+
+from . import work
+
+_PIECE = 1 << 30
+
+
+def _copy_file(source: str, target: str, found: os.stat_result) -> None:
+    with open(work.open_file(source), "rb") as original, open(target, "xb") as copy:
+        while os.sendfile(copy.fileno(), original.fileno(), None, _PIECE):
+            pass
+        os.fchmod(copy.fileno(), found.st_mode & 0o777 | stat.S_IWUSR)
+        # Tools such as make and git go by the times.
+        os.utime(copy.fileno(), ns=(found.st_atime_ns, found.st_mtime_ns))
+
+
+def fill(copies: dict[str, str]) -> str:
+    """Return why one of them could not be made, or the empty text."""
+    for place, original in copies.items():
+        target = place
+        try:
+            for source, found in work.walk(original, lambda *_: True):
+                target = place + source[len(original) :]
+                if stat.S_ISDIR(found.st_mode):
+                    os.close(work.open_file(source))  # The walk would skip a folder that cannot be read.
+                    os.mkdir(target)
+                elif stat.S_ISLNK(found.st_mode):
+                    os.symlink(os.readlink(source), target)
+                elif stat.S_ISREG(found.st_mode):
+                    _copy_file(source, target, found)
+        except OSError as error:
+            if error.errno == errno.ENOSPC:
+                return (
+                    f"the copy at {place} needs more than three quarters of the disk limit. "
+                    "Raise --disk and --memory, or mount a smaller folder."
+                )
+            return f"{target} could not be copied: {error.strerror}."
+    return ""
