@@ -10,11 +10,20 @@
   bash,
   bubblewrap,
   coreutils,
+  diffutils,
+  findutils,
+  gawk,
+  gitMinimal,
   gnugrep,
+  gnumake,
+  gnupatch,
   gnused,
+  gnutar,
+  gzip,
   nodejs,
   sbcl,
   util-linux,
+  zlib,
   src,
   withBubblewrap ? stdenv.hostPlatform.isLinux,
 }:
@@ -36,11 +45,54 @@ let
     bash
     bubblewrap
     coreutils
+    diffutils
+    findutils
+    gawk
+    gitMinimal
     gnugrep
+    gnumake
+    gnupatch
     gnused
+    gnutar
+    gzip
     nodejs
+    python
     sbcl
     util-linux
+  ];
+
+  # The libraries of images/lisp/Dockerfile, and all that they need.
+  lispLibraries =
+    let
+      entries = map (library: {
+        key = library.outPath;
+        inherit library;
+      });
+    in
+    map (entry: entry.library) (
+      builtins.genericClosure {
+        startSet = entries (
+          with sbcl.pkgs;
+          [
+            alexandria
+            bordeaux-threads
+            cl-ppcre
+            closer-mop
+            fiveam
+            iterate
+            split-sequence
+            trivial-gray-streams
+            yason
+          ]
+        );
+        operator = entry: entries entry.library.lispLibs;
+      }
+    );
+
+  # PyPI's wheels expect the system to have these, and nixpkgs' Python looks in no system folder.
+  wheelLibraries = lib.makeLibraryPath [
+    stdenv.cc.cc.lib
+    zlib
   ];
 in
 stdenv.mkDerivation {
@@ -86,6 +138,19 @@ stdenv.mkDerivation {
         main()
     EOF
     chmod +x "$out/bin/toolkit"
+  ''
+  + lib.optionalString withBubblewrap ''
+    # ASDF looks here after a user's own systems, as it looks in /usr/share in the image.
+    mkdir -p "$out/share/common-lisp/source"
+    cp -rL --no-preserve=mode ${toString lispLibraries} "$out/share/common-lisp/source"
+
+    # The bubblewrap backend gives these variables to each sandbox of the runtime.
+    cat >"$out/libexec/toolkit/sandbox-env.json" <<EOF
+    {
+      "lisp": {"XDG_DATA_DIRS": "$out/share"},
+      "python": {"LD_LIBRARY_PATH": "${wheelLibraries}"}
+    }
+    EOF
   '';
 
   dontStrip = true;

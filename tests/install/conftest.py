@@ -14,7 +14,7 @@ def clone(tmp_path_factory):
     for name in subprocess.check_output(listing, cwd=REPO, text=True).split("\0"):
         if (REPO / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(REPO / name, folder / name)
+            shutil.copy(REPO / name, folder / name, follow_symlinks=False)
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "--all"], ["commit", "--no-verify", "--message=Add everything"]):
         subprocess.run([*git, *step], cwd=folder, check=True, capture_output=True)

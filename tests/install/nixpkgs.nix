@@ -19,6 +19,7 @@
         importJSON = path: builtins.fromJSON (builtins.readFile path);
         licenses.mit = "MIT";
         makeBinPath = packages: concatStringsSep ":" (map (package: "${package}/bin") packages);
+        makeLibraryPath = packages: concatStringsSep ":" (map (package: "${package}/lib") packages);
         optionalAttrs = wanted: attrs: if wanted then attrs else { };
         optionalString = wanted: text: if wanted then text else "";
         optionals = wanted: list: if wanted then list else [ ];
@@ -41,19 +42,48 @@
           onlyOnLinux =
             names: if isLinux then named names else lib.genAttrs names (name: throw "${name} needs Linux");
 
+          lisp =
+            builtins.mapAttrs
+              (name: needs: make "lisp-${name}" { } // { lispLibs = map (need: lisp.${need}) needs; })
+              {
+                alexandria = [ ];
+                asdf-flv = [ ];
+                bordeaux-threads = [ "alexandria" ];
+                cl-ppcre = [ ];
+                closer-mop = [ ];
+                fiveam = [
+                  "alexandria"
+                  "asdf-flv"
+                  "trivial-backtrace"
+                ];
+                iterate = [ ];
+                split-sequence = [ ];
+                trivial-backtrace = [ ];
+                trivial-gray-streams = [ ];
+                yason = [ "trivial-gray-streams" ];
+              };
+
           pkgs =
             named [
               "actionlint"
               "bash"
               "coreutils"
+              "diffutils"
               "docker-client"
+              "findutils"
+              "gawk"
               "git"
+              "gitMinimal"
               "gnugrep"
+              "gnumake"
+              "gnupatch"
               "gnused"
+              "gnutar"
+              "gzip"
               "lua5_4"
               "nodejs"
-              "sbcl"
               "shellcheck"
+              "zlib"
             ]
             // onlyOnLinux [
               "autoPatchelfHook"
@@ -63,6 +93,9 @@
             // {
               inherit lib;
               lua54Packages = named [ "luacheck" ];
+              sbcl = make "sbcl" { } // {
+                pkgs = lisp;
+              };
               python313 = make "python" { } // {
                 pkgs = named [ "hatchling" ];
                 sitePackages = "lib/python3.13/site-packages";

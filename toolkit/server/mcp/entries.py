@@ -1,12 +1,14 @@
 """The entry that each MCP client wants in its configuration file."""
 
 import os
+import subprocess
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from toolkit.errors import InputError
+from toolkit import settings
+from toolkit.errors import InputError, ToolkitError
 from toolkit.server.address import Address
 
 # Clients start a server with little or none of the shell's environment.
@@ -44,11 +46,32 @@ def find(client: str) -> Format:
     raise InputError(f"Unknown client {client!r}. Choose from: {', '.join(FORMATS)}.")
 
 
+def _lasting(program: str) -> str:
+    """A path to `program` that outlives Nix's garbage collection, which removes what `nix run` built."""
+    store = os.environ.get("NIX_STORE_DIR", "/nix/store")
+    if not program.startswith(f"{store}/"):
+        return program
+    package, _, inside = program.removeprefix(f"{store}/").partition("/")
+    link = settings.data_dir() / "nix-package"
+    keep = ["nix-store", "--add-root", str(link), "--indirect", "--realise", f"{store}/{package}"]
+    try:
+        link.parent.mkdir(parents=True, exist_ok=True)
+        subprocess.run(keep, check=True, capture_output=True, text=True, errors="replace")
+    except (OSError, subprocess.CalledProcessError) as error:
+        cause = str(getattr(error, "stderr", None) or error).strip()
+        raise ToolkitError(
+            f"Nix's garbage collection would remove {program}, and it could not be kept: {cause}. "
+            "Install the toolkit with `nix profile install`, and run that copy."
+        ) from None
+    print(f"The link {link} keeps this package from Nix's garbage collection.", file=sys.stderr)
+    return str(link / inside)
+
+
 def for_stdio(form: Format, flags: Sequence[str]) -> dict[str, Any]:
     script = os.path.abspath(sys.argv[0])
     # Under `python -m toolkit` there is no script to name.
     command = [sys.executable, "-m", "toolkit"] if script.endswith(".py") else [script]
-    entry: dict[str, Any] = {"command": command[0], "args": [*command[1:], "serve", *flags]}
+    entry: dict[str, Any] = {"command": _lasting(command[0]), "args": [*command[1:], "serve", *flags]}
     env = {
         name: value
         for name, value in sorted(os.environ.items())
