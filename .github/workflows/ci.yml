@@ -40,6 +40,7 @@ jobs:
           test "$(docker info --format '{{.CgroupVersion}}')" = 2
       - name: Let bubblewrap use user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: mamba-org/setup-micromamba@v2
       - run: make run
       - run: make test COVERAGE=yes
       - run: make test-slow COVERAGE=yes
