@@ -49,6 +49,8 @@ class Mount:
     """The path on the host. It is absolute, and goes through no link."""
     target: str
     writable: bool = False
+    copied: bool = False
+    """The sandbox gets a private copy to write in, and the host's folder stays as it is."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,34 @@ class Workspace:
     env: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     """A mapping has no hash, so this is left out of the hash. It still counts for equality."""
     image: str | None = None
+    work: str | None = None
+    """The host folder that is `/work`, as a real path."""
+    counts_old_files: bool = False
+    """Whether the disk limit covers what `work` held before. This one is for the servers alone."""
+
+    @property
+    def copies(self) -> dict[str, str]:
+        """The place of each `:copy` mount, and the place where the sandbox is shown its original."""
+        return {m.target: f"/toolkit/originals/{n}" for n, m in enumerate(self.mounts) if m.copied}
+
+    @property
+    def binds(self) -> list[Mount]:
+        """Every host path that a backend must show."""
+        work = [Mount(self.work, "/work", writable=True)] if self.work else []
+        return work + [Mount(m.source, self.copies[m.target]) if m.copied else m for m in self.mounts]
+
+    @property
+    def is_interchangeable(self) -> bool:
+        """Whether a sandbox may be started ahead of its user, or be wiped for the next one."""
+        return not (self.work or self.copies)
+
+    def space(self, disk: int) -> dict[str, int]:
+        """Each place that a backend must make in memory, and its size. A copy is as large as `/work`."""
+        space = writable_space(disk)
+        space |= dict.fromkeys(self.copies, space["/work"])
+        if self.work:
+            del space["/work"]
+        return space
 
 
 BARE = Workspace()

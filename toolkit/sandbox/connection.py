@@ -97,7 +97,7 @@ class Sandbox:
         if spec.workspace != BARE:
             from toolkit.sandbox.workspace import configure
 
-            configure(vars(config), runtime, spec.workspace)
+            configure(vars(config), runtime, spec.workspace, limits.disk)
         began = report = monotonic()
         deadline = began + runtime.start_timeout + 2 * REPLY_GRACE
         try:

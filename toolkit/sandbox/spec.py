@@ -11,6 +11,7 @@ from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 
 if TYPE_CHECKING:
+    from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
 
@@ -20,15 +21,21 @@ def workspace_for(
     packages: Iterable[str] = (),
     env: Mapping[str, str] | None = None,
     image: str | None = None,
+    work: "HostPath | None" = None,
 ) -> Workspace:
     """Check these arguments of a session. The code that does so is loaded only if there are any."""
     if not (
-        mounts or packages or env or image is not None or (runtime.packages and settings.get("packages"))
+        mounts
+        or packages
+        or env
+        or image is not None
+        or work is not None
+        or (runtime.packages and settings.get("packages"))
     ):
         return BARE
     from toolkit.sandbox import workspace
 
-    return workspace.read(runtime, mounts, packages, env, image)
+    return workspace.read(runtime, mounts, packages, env, image, work)
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,7 @@ class SandboxSpec:
         packages: Iterable[str] = (),
         env: Mapping[str, str] | None = None,
         image: str | None = None,
+        work: "HostPath | None" = None,
     ) -> Self:
         """Check a user's arguments, which are those of `Session`, and fill in the rest from the settings."""
         runtime = lang if isinstance(lang, Runtime) else runtimes.find(lang)
@@ -59,7 +67,7 @@ class SandboxSpec:
             runtime,
             runtime.limits_for(limits),
             backends.read_choice(backend, oci_runtime),
-            workspace_for(runtime, mounts, packages, env, image),
+            workspace_for(runtime, mounts, packages, env, image, work),
             bool(rollback),
         )
 

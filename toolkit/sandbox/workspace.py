@@ -12,6 +12,7 @@ from toolkit import runtimes, settings
 from toolkit.backends.base import Mount, Workspace
 from toolkit.errors import InputError
 from toolkit.runtimes import Runtime
+from toolkit.sandbox.lasting import HostPath, read_work
 from toolkit.units import KIB, format_size
 
 Mounts = Iterable[str | os.PathLike[str] | Mount]
@@ -19,7 +20,9 @@ Mounts = Iterable[str | os.PathLike[str] | Mount]
 MAX_MOUNTS = 64
 MAX_PACKAGES = 200
 MAX_ENV = 120 * KIB
-_MOUNT = re.compile(rf"((?:{'[A-Za-z]:' if os.name == 'nt' else ''})?[^:\0]+)(?::([^:\0]*))??(?::(ro|rw))?")
+_MOUNT = re.compile(
+    rf"((?:{'[A-Za-z]:' if os.name == 'nt' else ''})?[^:\0]+)(?::([^:\0]*))??(?::(ro|rw|copy))?"
+)
 # What the sandbox itself needs. A mount may go under the second kind, but not take its place.
 _TAKEN = (
     "bin",
@@ -56,7 +59,7 @@ def _mount(spec: object) -> Mount:
     elif isinstance(spec, str) and (match := _MOUNT.fullmatch(spec)):
         host, path, mode = match.groups()
     else:
-        raise InputError(f"A mount is HOST[:PATH][:rw], such as ./data:/data:rw, not {spec!r:.200}.")
+        raise InputError(f"A mount is HOST[:PATH][:rw|:copy], such as ./data:/data:rw, not {spec!r:.200}.")
     host = os.path.abspath(os.path.expanduser(host))
     if not (os.path.isdir(host) or os.path.isfile(host)):
         fault = "is neither a file nor a folder" if os.path.exists(host) else "does not exist"
@@ -68,7 +71,9 @@ def _mount(spec: object) -> Mount:
         raise InputError(
             f"Cannot mount at {target}: the sandbox needs that place. Try /mnt/project or /work/data."
         )
-    return Mount(os.path.realpath(host), target, mode == "rw")
+    if mode == "copy" and not os.path.isdir(host):
+        raise InputError(f"Cannot mount a copy of {host:.200}: `:copy` takes a folder. Put the file instead.")
+    return Mount(os.path.realpath(host), target, mode == "rw", mode == "copy")
 
 
 def read_mounts(specs: Mounts) -> tuple[Mount, ...]:
@@ -151,11 +156,12 @@ def read(
     packages: Iterable[str],
     env: Mapping[str, str] | None,
     image: str | None,
+    work: HostPath | None = None,
 ) -> Workspace:
     wanted = [*_each(packages or (), "packages"), *(_configured_packages() if runtime.packages else ())]
-    return Workspace(
-        read_mounts(mounts or ()), read_packages(runtime, wanted), read_env(env or {}), _image(image)
-    )
+    shown = read_mounts(mounts or ())
+    checked = (read_packages(runtime, wanted), read_env(env or {}), _image(image))
+    return Workspace(shown, *checked, work=None if work is None else read_work(work, shown))
 
 
 def _images(entries: str | None) -> dict[str, str]:
@@ -173,7 +179,11 @@ def _images(entries: str | None) -> dict[str, str]:
 
 
 def for_each_language(
-    mounts: Mounts, packages: Iterable[str], env: Mapping[str, str], image: str | None
+    mounts: Mounts,
+    packages: Iterable[str],
+    env: Mapping[str, str],
+    image: str | None,
+    work: HostPath | None = None,
 ) -> dict[str, Workspace]:
     """Each package and image must name its language. All is checked now, before any session starts."""
     entries = [*_each(packages, "packages"), *_configured_packages()]
@@ -184,7 +194,7 @@ def for_each_language(
             )
     shown, images = read_mounts(mounts), _images(image)
     return {
-        runtime.name: read(runtime, shown, entries, env, images.get(runtime.name))
+        runtime.name: read(runtime, shown, entries, env, images.get(runtime.name), work)
         for runtime in runtimes.available()
     }
 
@@ -203,11 +213,17 @@ def _places(rule: dict[str, Any], workspace: Workspace) -> Iterator[str]:
         yield from rule.get("packages", ())
 
 
-def configure(config: dict[str, Any], runtime: Runtime, workspace: Workspace) -> None:
+def configure(config: dict[str, Any], runtime: Runtime, workspace: Workspace, disk: int) -> None:
     """Add the workspace to a supervisor's configuration. So variables are on no command line or container."""
     env = config["env"] = {**config["env"], **workspace.env}
     for name, rule in runtime.search.items():
         if places := list(dict.fromkeys(_places(rule, workspace))):
             rest = env.get(name, rule.get("default"))
             env[name] = rule.get("separator", ":").join([*places, *([rest] if rest else [])])
-    config["writable_mounts"] = any(mount.writable for mount in workspace.mounts)
+    config["writable_mounts"] = any(mount.writable for mount in workspace.binds)
+    config["watched"] = [
+        m.target for m in workspace.mounts if m.copied or (m.writable and os.path.isdir(m.source))
+    ]
+    config["copies"] = workspace.copies
+    if workspace.work:
+        config.update(lasting_work=True, work_limit=disk, counts_old_files=workspace.counts_old_files)

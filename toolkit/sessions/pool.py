@@ -85,7 +85,12 @@ class InterpreterPool:
             interpreter = ready.interpreter if ready else Interpreter(spec)
             interpreter.spec, interpreter.progress = spec, self._progress or to_stderr
             self._lent[interpreter] = kind
-        if spare and not spec.runtime.on_request and not interpreter.used:
+        if (
+            spare
+            and spec.workspace.is_interchangeable
+            and not spec.runtime.on_request
+            and not interpreter.used
+        ):
             self._keep(Interpreter(spec, lambda _: None), kind, start_as=[start])
         return interpreter
 
@@ -104,6 +109,7 @@ class InterpreterPool:
     ) -> Result:
         """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again."""
         request.fit(spec.runtime, spec.limits)
+        share = share and spec.workspace.is_interchangeable
         start: Start = "template" if share else None
         with self._job_slots:
             # Where each job has limits of its own, a spare would only be thrown away.

@@ -57,12 +57,14 @@ class Bubblewrap(Backend):
             view += ["--ro-bind", str(layer), runtime.packages["path"]]
         uid = pick_uid()
         with ExitStack() as staging:
-            if workspace.mounts:
+            if binds := workspace.binds:
                 from toolkit.backends.mounts import staged
 
-                for mount in staging.enter_context(staged(workspace.mounts, uid, uid)):
+                for mount in staging.enter_context(staged(binds, uid, uid)):
                     view += ["--bind" if mount.writable else "--ro-bind", mount.source, mount.target]
-            pipe = launch(runtime, limits, uid, view, env=host_view.packaged_environment(runtime))
+            pipe = launch(
+                runtime, limits, uid, view, workspace=workspace, env=host_view.packaged_environment(runtime)
+            )
             pipe.until_started = staging.pop_all()
         return pipe
 

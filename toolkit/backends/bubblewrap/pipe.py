@@ -129,6 +129,7 @@ def launch(
     *,
     env: Mapping[str, str] | None = None,
     folder: str = "/work",
+    workspace: base.Workspace = base.BARE,
     run: Sequence[str] = base.SUPERVISOR_COMMAND,
 ) -> ProcessPipe:
     """Start a sandbox under these limits. The other arguments are those of `bwrap_command`."""
@@ -139,7 +140,7 @@ def launch(
         command = bwrap_command(
             uid=uid,
             view=view + cgroup.mounts,
-            space=base.writable_space(limits.disk),
+            space=workspace.space(limits.disk),
             network=limits.network,
             env=env or {},
             folder=folder,

@@ -115,7 +115,7 @@ class Docker(Backend):
 
     def _user(self, runtime: Runtime, workspace: Workspace) -> str:
         """With mounts, the caller, who has the rights to them. Root lends its rights: see mounts.py."""
-        if not workspace.mounts or sys.platform != "linux" or not os.geteuid():
+        if not workspace.binds or sys.platform != "linux" or not os.geteuid():
             return runtime.user
         if runtime.user != Runtime.user:  # The runtime works under no other.
             return runtime.user
@@ -144,19 +144,22 @@ class Docker(Backend):
         """An engine refuses a share of more cores than it has."""
         return min(wanted, self._info["NCPU"]) if wanted > 1 else wanted
 
-    def _tmpfs(self, runtime: Runtime, limits: Limits, user: str) -> dict[str, str]:
+    def _tmpfs(self, runtime: Runtime, space: dict[str, int], user: str) -> dict[str, str]:
         # Docker gives a tmpfs the mode of the folder under it, whatever we ask. Podman refuses these options.
         owner = "" if self._is_podman else ",uid={},gid={}".format(*user.split(":"))
-        places = {
-            path: f"rw,exec,nosuid,nodev,mode=1777,size={size}{owner}"
-            for path, size in base.writable_space(limits.disk).items()
-        }
+        places = {path: f"rw,exec,nosuid,nodev,mode=1777,size={size}{owner}" for path, size in space.items()}
         if self._is_podman and not runtime.writable_image:  # It would put an uncapped one on each of these.
             places |= dict.fromkeys(("/run", "/var/tmp"), "ro,notmpcopyup,size=4096")
         return places
 
     def _host_config(
-        self, runtime: Runtime, limits: Limits, user: str, mounts: list[Any], network: str
+        self,
+        runtime: Runtime,
+        limits: Limits,
+        user: str,
+        mounts: list[Any],
+        network: str,
+        workspace: Workspace,
     ) -> Any:
         # Some engines allow a billion descriptors, and programs that close each one then seem to hang.
         ulimits = {"nofile": 4096, **({"fsize": limits.disk} if runtime.writable_image else {})}
@@ -172,7 +175,7 @@ class Docker(Backend):
             extra_hosts={base.HOSTNAME: "127.0.0.1"} if network == "none" else None,
             read_only=not runtime.writable_image,
             mounts=mounts,
-            tmpfs=self._tmpfs(runtime, limits, user),
+            tmpfs=self._tmpfs(runtime, workspace.space(limits.disk), user),
             ipc_mode="private",
             cgroupns="private",  # On v2, the supervisor would otherwise see the host's cgroup as its own.
             cap_drop=["ALL"],
@@ -196,10 +199,11 @@ class Docker(Backend):
         image: str,
         *,
         supervised: bool = False,
+        workspace: Workspace = BARE,
         **run: Any,
     ) -> str:
         """Create a sandbox's container. All code that we do not trust runs in one, installers included."""
-        host_config = self._host_config(runtime, limits, user, mounts, network)
+        host_config = self._host_config(runtime, limits, user, mounts, network, workspace)
         create = partial(
             self._api.create_container,
             image,
@@ -235,7 +239,7 @@ class Docker(Backend):
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
         with (
             self._engine(f"start a {runtime.name} sandbox"),
-            self._binds(workspace.mounts, user := self._user(runtime, workspace)) as binds,
+            self._binds(workspace.binds, user := self._user(runtime, workspace)) as binds,
         ):
             self._remove_abandoned()
             image = self._image(runtime, workspace)
@@ -251,6 +255,7 @@ class Docker(Backend):
                 "bridge" if limits.network else "none",
                 image,
                 supervised=True,
+                workspace=workspace,
                 entrypoint=list(base.SUPERVISOR_COMMAND),
                 working_dir="/work",
                 environment=base.ENVIRONMENT,
