@@ -65,6 +65,8 @@ class TargetFlags:
     def open(self, lang: str | None, *, rollback: bool = False) -> Iterator[Target]:
         """Nothing starts until it is used."""
         asked = self.sandbox.arguments() | self.furnishing.arguments()
+        if self.artifacts and asked["work"]:
+            raise InputError("With --work, images are saved in that folder already. Leave out --artifacts.")
         if self.session is not None:
             if self.iris_server or self.iris_env:
                 raise InputError(

@@ -20,15 +20,22 @@ def _flag(name: str, metavar: str, text: str) -> Any:
 
 
 Artifacts = Annotated[Path | None, _flag("--artifacts", "DIR", "Save plots and other images in this folder.")]
+Work = Annotated[
+    Path | None, _flag("--work", "DIR", "Use this host folder as /work, so that its files last.")
+]
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkspaceFlags:
+class _CommonFlags:
     """What a sandbox has beyond its runtime."""
 
     mount: Annotated[
         list[str] | None,
-        _flag("--mount", "HOST[:PATH][:rw]", "Show a host path, read-only and at /mnt/NAME unless you say."),
+        _flag(
+            "--mount",
+            "HOST[:PATH][:rw|:copy]",
+            "Show a host path, read-only and at /mnt/NAME unless you say.",
+        ),
     ] = None
     with_: Annotated[
         list[str] | None, _flag("--with", "[LANG:]PKG", "Add a PyPI, npm or Debian Lisp package.")
@@ -49,17 +56,27 @@ class WorkspaceFlags:
 
 
 @dataclass(frozen=True, kw_only=True)
-class EachLanguageFlags(WorkspaceFlags):
+class WorkspaceFlags(_CommonFlags):
+    """For a command with one sandbox. The jobs of a batch must not share a folder, so it has no `--work`."""
+
+    work: Work = None
+
+    def arguments(self) -> dict[str, Any]:
+        return {**super().arguments(), "work": self.work and os.path.abspath(self.work.expanduser())}
+
+
+@dataclass(frozen=True, kw_only=True)
+class EachLanguageFlags(_CommonFlags):
     """For a command whose sandboxes come later, and in several languages."""
 
     image: Annotated[
         str | None, _flag("--image", "LANG=NAME,...", "Your own Docker image for a language, built on ours.")
     ] = None
 
-    def workspaces(self) -> dict[str, Workspace]:
+    def workspaces(self, work: Path | None = None) -> dict[str, Workspace]:
         from toolkit.sandbox.workspace import for_each_language
 
-        return for_each_language(**self.arguments())
+        return for_each_language(**self.arguments(), work=work)
 
 
 def _variables(flags: Iterable[str]) -> dict[str, str]:

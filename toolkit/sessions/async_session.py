@@ -16,6 +16,7 @@ from toolkit.sessions.threads import in_thread
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Destination, File, Source
+    from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
 
@@ -37,6 +38,7 @@ class AsyncSession:
         packages: Iterable[str] = (),
         env: Mapping[str, str] | None = None,
         image: str | None = None,
+        work: "HostPath | None" = None,
         on_progress: Progress | None = None,
     ) -> None:
         spec = SandboxSpec.read(
@@ -48,6 +50,7 @@ class AsyncSession:
             packages=packages,
             env=env,
             image=image,
+            work=work,
         )
         self._interpreter = Interpreter(spec, on_progress)
         self._turns = AsyncInterpreter(self._interpreter)
@@ -81,8 +84,13 @@ class AsyncSession:
     async def read(self, path: str, *, max_bytes: int | str = "16M") -> bytes:
         return await self._turns.transfer(lambda transfer: transfer.read(path, max_bytes))
 
-    async def files(self, path: str = ".", *, recursive: bool = True) -> "list[File]":
-        return await self._turns.transfer(lambda transfer: transfer.files(path, recursive))
+    async def edit(self, path: str, old: str, new: str) -> None:
+        await self._turns.transfer(lambda transfer: transfer.edit(path, old, new))
+
+    async def files(
+        self, path: str = ".", *, recursive: bool = True, depth: int | None = None
+    ) -> "list[File]":
+        return await self._turns.transfer(lambda transfer: transfer.files(path, recursive, depth))
 
     def interrupt(self) -> None:
         self._interpreter.interrupt()

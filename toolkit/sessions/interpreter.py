@@ -99,7 +99,7 @@ class Interpreter:
 
         self._refuse_reentry()
         with self._turn:
-            yield Transfer(connect, self.spec.limits)
+            yield Transfer(connect, self.spec.limits, self.spec.workspace.work)
 
     def wipe(self) -> bool:
         """Clear what the last job left, and return whether the sandbox is now as clean as a new one."""

@@ -14,6 +14,7 @@ from toolkit.sessions.interpreter import Interpreter
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Destination, File, Source
+    from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
 
@@ -26,8 +27,9 @@ class Session:
     With `rollback`, an evaluation that runs out of memory, crashes, exits or has to be killed is undone, and
     the session goes on as it was before.
 
-    `mounts` are host paths to show, each `HOST[:PATH][:rw]`. `packages` are installed once, into a cached
-    layer. `env` holds variables for the code. `image` is a Docker image built on the runtime's own.
+    `mounts` are host paths to show, each `HOST[:PATH][:rw|:copy]`. `packages` are installed once, into a
+    cached layer. `env` holds variables for the code. `image` is a Docker image built on the runtime's own.
+    `work` is a host folder to use as `/work`. Its files outlast the session.
     """
 
     def __init__(
@@ -41,6 +43,7 @@ class Session:
         packages: Iterable[str] = (),
         env: Mapping[str, str] | None = None,
         image: str | None = None,
+        work: "HostPath | None" = None,
         on_progress: Progress | None = None,
     ) -> None:
         if isinstance(lang, Interpreter):  # It comes from a pool, and starts when it is needed.
@@ -55,6 +58,7 @@ class Session:
             packages=packages,
             env=env,
             image=image,
+            work=work,
         )
         self._interpreter = Interpreter(spec, on_progress)
         self._interpreter.start()
@@ -93,7 +97,7 @@ class Session:
             return transfer.put(source, path)
 
     def get(self, path: str, destination: "Destination" = "./") -> "list[File]":
-        """Copy a file or folder in `/work` to a host path or an open binary file; list what was copied.
+        """Copy a file or folder to a host path or an open binary file; list what was copied.
 
         It goes inside a `destination` that is a folder or ends in `/`. Only files and folders are copied.
         """
@@ -101,21 +105,26 @@ class Session:
             return transfer.get(path, destination)
 
     def read(self, path: str, *, max_bytes: int | str = "16M") -> bytes:
-        """The content of a file in `/work`. One that is larger than `max_bytes` is refused."""
+        """The content of a file. One that is larger than `max_bytes` is refused."""
         with self._interpreter.transfer() as transfer:
             return transfer.read(path, max_bytes)
 
-    def files(self, path: str = ".", *, recursive: bool = True) -> "list[File]":
-        """What is in a folder of `/work`, sorted by path."""
+    def edit(self, path: str, old: str, new: str) -> None:
+        """Replace the text `old`, which must occur exactly once in the file, with `new`."""
         with self._interpreter.transfer() as transfer:
-            return transfer.files(path, recursive)
+            transfer.edit(path, old, new)
+
+    def files(self, path: str = ".", *, recursive: bool = True, depth: int | None = None) -> "list[File]":
+        """What is in a folder, sorted by path, down to `depth` levels."""
+        with self._interpreter.transfer() as transfer:
+            return transfer.files(path, recursive, depth)
 
     def interrupt(self) -> None:
         """Stop the evaluation that is running, if any. Safe from any thread and from a signal handler."""
         self._interpreter.interrupt()
 
     def reset(self) -> None:
-        """Forget all definitions, files and processes. The next evaluation gets a fresh sandbox."""
+        """Forget all definitions, processes and files, except those on the host. Then start afresh."""
         self._interpreter.reset()
 
     def close(self) -> None:
@@ -139,6 +148,7 @@ def evaluate(
     packages: Iterable[str] = (),
     env: Mapping[str, str] | None = None,
     image: str | None = None,
+    work: "HostPath | None" = None,
     timeout: float | str | None = None,
     stdin: str | bytes | None = None,
     program: bool = False,
@@ -147,7 +157,14 @@ def evaluate(
 ) -> Result:
     """Evaluate `code` in a fresh sandbox. The arguments are those of `Session` and `Session.eval`."""
     spec = SandboxSpec.read(
-        lang, limits=limits, backend=backend, mounts=mounts, packages=packages, env=env, image=image
+        lang,
+        limits=limits,
+        backend=backend,
+        mounts=mounts,
+        packages=packages,
+        env=env,
+        image=image,
+        work=work,
     )
     with Interpreter(spec, on_progress) as interpreter:
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)

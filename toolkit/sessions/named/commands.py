@@ -16,7 +16,13 @@ from toolkit.sessions.interpreter import Interpreter
 from toolkit.sessions.named.wire import Wire
 
 _LIMITS_OF_ONE_REQUEST = ("timeout", "cpu_time", "max_output")
-_WORKSPACE_FLAGS = {"mounts": "--mount", "packages": "--with", "env": "--env", "image": "--image"}
+_WORKSPACE_FLAGS = {
+    "mounts": "--mount",
+    "packages": "--with",
+    "env": "--env",
+    "image": "--image",
+    "work": "--work",
+}
 
 
 def _workspace(asked: dict[str, Any]) -> dict[str, Any]:
