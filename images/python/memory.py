@@ -1,21 +1,27 @@
 """Keeps the supervisor's limit on allocations (see its `headroom.py`) from code that it is not meant for.
 
 A child process would inherit it, and a thread's stack would count against it though it is hardly used. So the
-limit is suspended while either is started.
+limit is suspended while either is started. Arrays that were never written to count against it too, until the
+supervisor next looks, so a refused one is asked for again.
 """
 
 from __future__ import annotations
 
 import os
 import sys
+from _signal import getsignal, signal  # type: ignore[import-not-found]
 from resource import RLIM_INFINITY, RLIMIT_DATA, getrlimit, prlimit, setrlimit
+from time import sleep
 
-from ..supervisor.workers.data_limit import is_supervisors_limit, supervisors_limit
+from ..supervisor.workers.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
+from . import interrupts
 from .imports import after_import
+from .tracebacks import is_users
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any
 
 _SUSPENDED = (1 << 62, RLIM_INFINITY)
@@ -26,6 +32,7 @@ _STARTERS = {
     "_thread": ("start_new_thread",),
     "threading": ("_start_new_thread", "_start_joinable_thread"),
 }
+_RETRIES, _RETRY_INTERVAL = 10, 0.02
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 _open, _read, _close = os.open, os.read, os.close  # The user's tests may replace these.
 
@@ -71,6 +78,11 @@ class _Suspension:
                 setrlimit(RLIMIT_DATA, (limit, RLIM_INFINITY))
         self._depth -= 1
 
+    def on_out_of_memory(self, number: int, frame: FrameType | None) -> None:
+        is_in_worker = not frame or frame.f_code.co_filename.startswith("/toolkit/runtime/")
+        if interrupts.running and not (self._depth or is_in_worker):
+            raise MemoryError
+
     def end_in_child(self) -> None:
         self.is_needed, self._limit = False, None
         soft, hard = getrlimit(RLIMIT_DATA)
@@ -102,13 +114,38 @@ def _wrap_starters(module: Any) -> None:
             setattr(module, name, _Starter(start))
 
 
+def _with_retries(allocate: Callable[..., object]) -> Callable[..., object]:
+    from functools import wraps
+
+    @wraps(allocate)
+    def retrying(*arguments: object, **options: object) -> object:
+        for _ in range(_RETRIES):
+            try:
+                return allocate(*arguments, **options)
+            except MemoryError:
+                # A library fills its empty arrays at once, so those must fit together.
+                if allocate.__name__ == "empty" and not is_users(sys._getframe(1)):
+                    raise
+            sleep(_RETRY_INTERVAL)
+        return allocate(*arguments, **options)
+
+    return retrying
+
+
+def _adjust_numpy(numpy: Any) -> None:
+    numpy.zeros, numpy.empty = _with_retries(numpy.zeros), _with_retries(numpy.empty)
+
+
 def expect_limit() -> None:
     """Prepare for the limit, which only a session with rollback has."""
     if not unlimited.is_needed:
         unlimited.is_needed = True
         os.register_at_fork(after_in_child=unlimited.end_in_child)
+        if not getsignal(OUT_OF_MEMORY_SIGNAL):
+            signal(OUT_OF_MEMORY_SIGNAL, unlimited.on_out_of_memory)
         for name in _STARTERS:
             after_import(name, _wrap_starters)
+        after_import("numpy", _adjust_numpy)
 
 
 def is_refusal(error: BaseException) -> bool:

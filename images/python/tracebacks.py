@@ -56,6 +56,8 @@ def is_users(frame: FrameType) -> bool:
 def _message(error: BaseException) -> str:
     try:
         text = error.msg if isinstance(error, SyntaxError) and error.msg else str(error)
+        if isinstance(error, ModuleNotFoundError) and error.name == "IPython":
+            text += "\nLeave the import out: display() is built in, and shows values, figures and PIL images."
         return "\n".join([text, *map(str, getattr(error, "__notes__", ()))])
     except Exception:
         return "<the exception could not be printed>"

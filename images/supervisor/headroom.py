@@ -3,6 +3,8 @@
 During an evaluation, the worker's soft `RLIMIT_DATA` is what it has reserved plus the memory that is still
 free. That limit counts what is reserved rather than used, so it is worked out again every few milliseconds.
 It is left off while there is plenty of room and a standby that cannot be dropped.
+
+No limit stops a worker from filling what it reserved earlier. It is then sent a signal, on which it raises.
 """
 
 from resource import RLIM_INFINITY, RLIMIT_DATA, prlimit
@@ -13,7 +15,7 @@ from .children import Worker
 from .loop import FOREVER, Loop, Timer
 from .meter import Meter
 from .standby import Standby
-from .workers.data_limit import is_supervisors_limit, supervisors_limit
+from .workers.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
 
 _MIB = 1 << 20
 _INTERVAL = 0.005
@@ -24,7 +26,7 @@ class Headroom(Timer):
         self._meter = meter
         self._standby = standby
         self._memory = memory
-        self._pid = self._kept_free = 0
+        self._pid = self._kept_free = self._resident = 0
         self._is_set = False
         loop.timers.append(self)
 
@@ -40,13 +42,18 @@ class Headroom(Timer):
         if self._standby.covers(self._meter.used_bytes()):
             self._lift()
         else:
-            reserved = procfs.number_after(b"VmData:", procfs.read(f"/proc/{self._pid}/status")) * 1024
+            status = procfs.read(f"/proc/{self._pid}/status")
+            reserved, resident = (
+                procfs.number_after(key, status) * 1024 for key in (b"VmData:", b"RssAnon:")
+            )
             free = self._meter.free_bytes() + self._standby.reclaimable_bytes()
             # Page tables and the supervisor need some memory. Never keeping more than half of what was free
             # at the start lets the code that frees a full session run.
-            self._kept_free = self._kept_free or max(1, min(self._memory // 32, 32 * _MIB, free // 2))
+            self._kept_free = self._kept_free or max(1, min(self._memory // 16, 24 * _MIB, free // 2))
             self._set(supervisors_limit(reserved + max(0, free - self._kept_free)))
-            self._is_set = True
+            if free < self._kept_free * 3 // 4 and resident > self._resident:
+                procfs.kill(self._pid, OUT_OF_MEMORY_SIGNAL)
+            self._is_set, self._resident = True, resident
         # Without a cgroup, measuring is slow.
         self.due = now + max(_INTERVAL, 5 * (monotonic() - now))
 

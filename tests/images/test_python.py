@@ -80,3 +80,8 @@ def test_input_that_was_not_read_is_not_kept(session):
     assert session.eval("input()", stdin="a\nb\n").values == ["'a'"]
     assert session.eval("input()").error.type == "EOFError"
     assert session.eval("input()", stdin="c\n").values == ["'c'"]
+
+
+def test_the_result_has_the_interpreters_version(session):
+    result = session.eval("import platform; print('Python', platform.python_version(), end='')")
+    assert result.version == result.stdout
