@@ -14,6 +14,7 @@ from resource import RLIM_INFINITY, RLIMIT_DATA, getrlimit, prlimit, setrlimit
 from time import sleep
 
 from ..supervisor.workers.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
+from ..supervisor.workers.native import trim_heap
 from . import interrupts
 from .imports import after_import
 from .tracebacks import is_users
@@ -34,6 +35,7 @@ _STARTERS = {
 }
 _RETRIES, _RETRY_INTERVAL = 10, 0.02
 _PAGE = os.sysconf("SC_PAGE_SIZE")
+_was_refused = False
 _open, _read, _close = os.open, os.read, os.close  # The user's tests may replace these.
 
 
@@ -146,6 +148,14 @@ def expect_limit() -> None:
         for name in _STARTERS:
             after_import(name, _wrap_starters)
         after_import("numpy", _adjust_numpy)
+
+
+def tidy(reply: dict[str, Any]) -> None:
+    """Give back what an evaluation freed. Once a heap has been full, it would otherwise stay that large."""
+    global _was_refused
+    _was_refused = _was_refused or reply.get("status") == "memory_limit"
+    if _was_refused:
+        trim_heap()
 
 
 def is_refusal(error: BaseException) -> bool:

@@ -41,4 +41,5 @@ def main() -> None:
             raise
         if getpid() != pid:  # A child of the user's `os.fork()` has run to the end of the code.
             _exit(1 if "error" in answer else 0)
+        memory.tidy(answer)
         reply(request["id"], answer)

@@ -35,6 +35,10 @@ def serve(
     structured: Annotated[
         bool, Option("--structured", help="Also send each result as structured content.")
     ] = False,
+    soft_errors: Annotated[
+        bool,
+        Option("--soft-errors", help="Leave `isError` off when it is the code that failed, not the call."),
+    ] = False,
     ao_network: Annotated[
         Path | None,
         Option(metavar="WALLET", help="Put the AO tools on the network, signing with this wallet."),
@@ -83,6 +87,7 @@ def serve(
         idle_timeout=parse_duration(idle_timeout, "--idle-timeout"),
         rollback=rollback,
         structured=structured,
+        soft_errors=soft_errors,
         specs=tuple(map(Path, specs or ())),
         iris_server=iris_settings.chosen(iris_server, iris_env),
         ao_network=ao_network,

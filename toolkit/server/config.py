@@ -35,6 +35,8 @@ class Config:
     idle_timeout: float = 3600.0
     rollback: bool = True
     structured: bool = False
+    soft_errors: bool = False
+    """Whether an answer about code that failed goes without `isError`."""
     tokens: tuple[str, ...] = field(default=(), repr=False)
     allowed_hosts: tuple[str, ...] = ()
     specs: tuple[Path, ...] = ()

@@ -15,6 +15,15 @@ _Function = type(_native.CFuncPtr)("_Function", (_native.CFuncPtr,), {"_flags_":
 _fork, prctl, c_exit = (_Function(_native.dlsym(_libc, name)) for name in ("fork", "prctl", "exit"))
 
 
+def trim_heap() -> None:
+    """Give the heap's free pages back to the system. Only glibc has a call for that."""
+    try:
+        trim = _Function(_native.dlsym(_libc, "malloc_trim"))
+    except OSError:
+        return
+    trim(0)
+
+
 def bare_fork() -> int:
     """Fork a process that has one thread. Unlike `os.fork`, this runs no hooks and reseeds no `random`."""
     pid: int = _fork()

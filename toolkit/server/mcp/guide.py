@@ -59,13 +59,15 @@ def instructions(config: Config, groups: Mapping[str, Group]) -> str:
     return "\n".join([*_facts(config, words), *(g.instructions for g in groups.values() if g.instructions)])
 
 
-def usage(config: Config, groups: Mapping[str, Group], limits: str) -> str:
+def usage(config: Config, groups: Mapping[str, Group], limits: str, inventory: list[str]) -> str:
     sections = [
         "# Using this server",
         "\n".join(_facts(config, limits)),
         f"You can have {config.max_client_sessions} sessions. One that is idle for {config.idle_timeout:g} s "
         "is ended.",
         _ANSWERS,
+        "## Languages",
+        *inventory,
     ]
     for name, group in groups.items():
         names = ", ".join(tool.name for tool in group.tools)

@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from mcp import MCPError, types
@@ -93,6 +94,8 @@ class Service:
             session = getattr(arguments, "session", None)
             call = Call(self.sessions, self._identify(context), session, report)
             answer = await tool.run(call, arguments)
+            if self._config.soft_errors and isinstance(answer, Answer):  # A call that fails raises instead.
+                answer = replace(answer, is_error=False)
         except ToolkitError as error:
             answer = tool.on_error(error) if tool.on_error else Answer(str(error), is_error=True)
         except Exception:

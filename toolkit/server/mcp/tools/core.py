@@ -12,7 +12,7 @@ from toolkit.limits import parse_limit
 from toolkit.protocol.requests import Operation, for_code
 from toolkit.runtimes import Runtime
 from toolkit.server.config import Config
-from toolkit.server.mcp import guide, render, tools
+from toolkit.server.mcp import guide, inventory, render, tools
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Arguments, Group, Quantity, SessionArguments, Tools
@@ -174,8 +174,9 @@ async def configure_limits(call: Call, given: Configure) -> str:
 
 @TOOLS.add("get-usage-guide", "Usage guide", read_only=True)
 async def get_usage_guide(call: Call, given: Arguments) -> str:
-    """How to use this server: runtimes, limits, packages and mounts."""
-    return guide.usage(call.config, tools.load(call.config), _limits(call))
+    """How to use this server: versions, commands, search paths, limits, packages and mounts."""
+    found = await inventory.take(call.config)
+    return guide.usage(call.config, tools.load(call.config), _limits(call), found)
 
 
 def group(config: Config) -> Group:
