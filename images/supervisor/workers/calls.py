@@ -48,7 +48,7 @@ class Caller:
                 self._read()
         finally:
             # An interrupt can come just after the lock is taken, so only the lock knows whether it was.
-            if self._reading._is_owned():  # noqa: SLF001
+            if self._reading._is_owned():
                 self._reading.release()
 
     def _read(self) -> None:
