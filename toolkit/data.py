@@ -44,7 +44,7 @@ def pack(value: Any, exact: bool = False, room: int = MAX_DEPTH) -> Any:
         return _pack_dict(value, exact, room - 1)
     for tag, kind in _COLLECTIONS.items() if exact else ():
         if isinstance(value, kind):
-            return {tag: [pack(item, exact, room - 1) for item in value]}  # type: ignore[attr-defined]
+            return {tag: [pack(item, exact, room - 1) for item in value]}
     if isinstance(value, list | tuple):
         return [pack(item, exact, room - 1) for item in value]
     if hasattr(type(value), "tolist"):  # This is how NumPy's arrays and numbers become plain.

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 Status = Literal["ok", "error", "timeout", "cpu_limit", "memory_limit", "interrupted", "exited", "crashed"]
 State = Literal["kept", "rolled_back", "lost"]
+CallStatus = Literal["ok", "error", "refused", "timeout", "unfinished"]
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,26 @@ class Artifact:
         return {"path": self.path, "media_type": self.media_type, "data": b64encode(self.data).decode()}
 
 
+@dataclass(frozen=True)
+class ToolCall:
+    """A call that the code made to one of the host's tools."""
+
+    name: str
+    arguments: str
+    """The start of their JSON."""
+    status: CallStatus
+    """Only a call that was `refused` is known not to have run."""
+    duration_ms: float
+    error: str | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     status: Status
     values: list[str] = field(default_factory=list)
     """The last form's or expression's values, as the language's own REPL prints them."""
+    data: Any = None
+    """The last value itself, if the evaluation asked for it with `data=True`."""
     stdout: str = ""
     stderr: str = ""
     warnings: list[str] = field(default_factory=list)
@@ -58,6 +74,7 @@ class Result:
     artifacts: list[Artifact] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     """The paths that the evaluation made or changed, at most 100: relative to `/work`, or else absolute."""
+    calls: list[ToolCall] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     lang: str
     backend: str
@@ -66,6 +83,8 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The result as plain data, as `--json` prints it."""
+        from toolkit.data import pack
+
         return {
             **{name: getattr(self, name) for name in self.__dataclass_fields__},
             "values": list(self.values),
@@ -73,5 +92,7 @@ class Result:
             "error": self.error and asdict(self.error),
             "artifacts": [artifact.to_dict() for artifact in self.artifacts],
             "files": list(self.files),
+            "data": pack(self.data, exact=True),
+            "calls": [dict(vars(call)) for call in self.calls],
             "usage": dict(vars(self.usage)),
         }

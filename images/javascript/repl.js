@@ -19,6 +19,7 @@ const REDECLARE = " in an earlier evaluation. Declare it with the same keyword a
 const last = { _: undefined, _error: undefined };
 const standardNames = new Set(Object.keys(userGlobal));
 let count = 0;
+let host = null; // It is loaded when a request first shares something with the host.
 
 /** An error in a callback, or a rejection that nothing handled. */
 function report(thrown) {
@@ -60,15 +61,31 @@ function succeeded(value, limit) {
   }
 }
 
-function evaluate({ code, max_output: limit }, done) {
+/** What to do with the code's value, and with what it throws. Null if the code is not to run. */
+function endings(request, done) {
+  const onThrow = (thrown) => done(() => failed(thrown, request.max_output));
+  const replyTo = (value) => succeeded(value, request.max_output);
+  if (!request.host) return [(value) => done(() => replyTo(value)), onThrow];
+  host ??= require("./host.js");
+  try {
+    return host.begin(request, done, replyTo, (thrown) => failed(thrown, request.max_output));
+  } catch (thrown) {
+    onThrow(thrown);
+    return null;
+  }
+}
+
+function cancelCalls() {
+  host?.cancel();
+}
+
+function evaluate(request, done) {
+  const { code, max_output: limit } = request;
+  const ends = endings(request, done);
+  if (!ends) return;
   if (!Array.from(listeners("uncaughtException")).includes(report)) listen("uncaughtException", report);
   const name = `REPL${++count}`;
-  const run = (source) =>
-    engine.run(
-      `${imports.rewrite(source)}\n//# sourceURL=${name}`,
-      (value) => done(() => succeeded(value, limit)),
-      (thrown) => done(() => failed(thrown, limit)),
-    );
+  const run = (source) => engine.run(`${imports.rewrite(source)}\n//# sourceURL=${name}`, ...ends);
   // Braces around the whole are an object if they can be, and a block otherwise.
   if (/^\s*\{/.test(code) && code.trimEnd().endsWith("}") && !run(`(${code})`)) return;
   const failure = run(code);
@@ -100,4 +117,4 @@ function definitions(_request, done) {
   done(() => ({ data: [...kinds.keys()].sort().map((name) => ({ name, kind: kinds.get(name) })) }));
 }
 
-module.exports = { definitions, evaluate, setUp };
+module.exports = { cancelCalls, definitions, evaluate, setUp };

@@ -19,6 +19,7 @@ prestart:
   - --v8-pool-size={cpus}
   - --require=/toolkit/runtime/program.js
   - /toolkit/runtime/prestart.js
+data: true
 stack: { options: ["--stack-size={stack_kb}"] }
 env:
   UV_THREADPOOL_SIZE: "2"

@@ -98,6 +98,14 @@ function spare(schedule, callback) {
   running = owner;
 }
 
+/** The evaluation on whose behalf the current callback runs. */
+const owner = () => running;
+
+/** Makes the rest of a callback of our own run on behalf of what `owner` returned. */
+function resume(earlier) {
+  running = earlier;
+}
+
 /** Node retries an immediate that was terminated, and throws for ever on finding it marked as done. */
 function repair() {
   if (lastImmediate?._onImmediate) {
@@ -106,4 +114,4 @@ function repair() {
   }
 }
 
-module.exports = { begin, cancel, end, repair, spare, watch };
+module.exports = { begin, cancel, end, owner, repair, resume, spare, watch };

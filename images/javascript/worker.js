@@ -54,10 +54,12 @@ function handle(line) {
 function stop(id) {
   if (!interrupts.isOpen(id)) return;
   tasks.cancel();
+  repl.cancelCalls();
   // A turn later, so that what was queued before the cancellation has had its chance to spin.
   tasks.spare(setImmediate, () => {
     if (!interrupts.isOpen(id)) return;
     tasks.cancel();
+    repl.cancelCalls();
     unread = "";
     answer(id, {});
   });

@@ -8,6 +8,7 @@ program: [sbcl, --core, /toolkit/runtime/worker.core, --noinform, --disable-ldb,
 template: [sbcl, --core, /toolkit/runtime/worker.core, --noinform, --disable-ldb, --lose-on-corruption,
            --dynamic-space-size, "{heap_mb}MB", --end-runtime-options, --template]
 standby: true
+data: true
 stack: {options: [--control-stack-size, "{stack_kb}KB"]}
 env:
   LANG: C.UTF-8

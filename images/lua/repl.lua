@@ -68,12 +68,13 @@ local function values(...)
 end
 
 -- Returns the function that makes a reply of the chunk's results, and the chunk.
-function repl.compile(code, max_output)
+function repl.compile(code, max_output, shared, exchange)
   limit, unwinding, error_type = max_output, false, "SyntaxError"
   restore_streams()
   local chunk, message = compile(code)
   if not chunk then error(message, 0) end
   error_type = "RuntimeError"
+  if shared then return require("host").prepare(shared, exchange, values, chunk) end
   return values, chunk
 end
 

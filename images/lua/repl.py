@@ -41,9 +41,11 @@ class Repl:
         lua.lua_pushvalue(main, _COMPILE)
         lua.lua_pushlstring(main, code, len(code))
         lua.lua_pushinteger(main, request["max_output"])
+        if "host" in request:
+            self._push_host(request)
         # It returns `values` and the chunk, so the chunk's results land where they are its arguments.
         status = (
-            lua.lua_pcallk(main, 2, 2, _HANDLER, None, None)
+            lua.lua_pcallk(main, 4 if "host" in request else 2, 2, _HANDLER, None, None)
             or self._run()
             or lua.lua_pcallk(main, lua.lua_gettop(main) - _VALUES, 1, _HANDLER, None, None)
         )
@@ -52,6 +54,13 @@ class Repl:
     def definitions(self, request: dict[str, Any]) -> bytes:
         self.interrupts.running = request["id"]
         return self._finish(self._call(b"definitions", 0))
+
+    def _push_host(self, request: dict[str, Any]) -> None:
+        from . import host  # A session that shares nothing with the host starts sooner this way.
+
+        host.caller.begin(request["id"])
+        self._state.push(request["host"].encode())
+        lua.lua_pushcclosure(self._main, host.exchange, 0)
 
     def _call(self, name: bytes, arguments: int) -> int:
         self._state.push_function(name)

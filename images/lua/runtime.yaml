@@ -5,6 +5,7 @@ worker: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", worker]
 program: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", program, "{file}"]
 template: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", template]
 standby: true
+data: true
 heap: { share: 0.95, reserve: 12M }
 out_of_memory: ["lua: not enough memory"]
 min_memory: 32M

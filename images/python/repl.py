@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
+    from .host import Host
+
 _CO_COROUTINE = 0x80
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _MAX_WARNINGS = 100
@@ -54,6 +56,7 @@ class Repl:
         self._sources = Sources()
         self._streams = Streams()
         self._event_loop: Any = None
+        self._host: Host | None = None
         self._warnings: list[str] = []
         self._warning_count = 0
         self.pid = getpid()
@@ -69,7 +72,10 @@ class Repl:
         try:
             try:
                 interrupts.running = True
-                value = with_figures(self._run, request["code"])
+                if "host" in request:
+                    value = self._run_for_host(request, reply)
+                else:
+                    value = with_figures(self._run, request["code"])
                 if value is not None:
                     self._builtins["_"] = value
                     reply["values"] = [_cut(represent(value), size)]
@@ -90,6 +96,14 @@ class Repl:
         if self._warnings:
             reply["warnings"] = self._take_warnings(size)
         return reply
+
+    def _run_for_host(self, request: dict[str, Any], reply: dict[str, Any]) -> object:
+        if not self._host:
+            from .host import Host
+
+            self._host = Host(self._builtins, self.namespace)
+        self._host.begin(request)
+        return self._host.finish(with_figures(self._run, request["code"]), reply)
 
     def _run(self, source: str) -> object:
         self._count += 1

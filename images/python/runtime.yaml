@@ -5,6 +5,7 @@ worker: [python3, /toolkit/runtime/start.py, worker, "{cpus}"]
 program: [python3, "{file}"]
 template: [python3, /toolkit/runtime/start.py, template]
 standby: true
+data: true
 stack:
   options: [-X, "stack_kb={stack_kb}"]
   program: [python3, /toolkit/runtime/start.py, program, "{file}"]  # Only code can raise the recursion limit.

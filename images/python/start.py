@@ -1,7 +1,13 @@
 """The entry point. A script is compiled at every start, so the work is in modules that have bytecode."""
 
+from __future__ import annotations
+
 import builtins
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 # Our modules are loaded with their own copy of the built-ins, so that code which replaces `len` or `repr`
 # does not break the worker.
@@ -15,15 +21,37 @@ def _exec_with_private_builtins(code: object, namespace: dict[str, object], *res
     _load(code, namespace, *rest)  # type: ignore[arg-type]
 
 
-# The standard library alone, for now: a mounted project may have a module with the name of one of ours.
-_path, sys.path = sys.path, ["/", *(p for p in sys.path if p.startswith(f"{sys.base_prefix}/lib"))]
-builtins.exec = _exec_with_private_builtins  # type: ignore[assignment]
-_role = __import__(f"toolkit.runtime.{sys.argv[1]}", fromlist=["main"])
-builtins.exec = _load
-sys.path = _path
-# The user's code must neither see our modules nor patch them by accident.
-for _name in [name for name in sys.modules if name.partition(".")[0] == "toolkit"]:
-    del sys.modules[_name]
+def _take_our_names() -> dict[str, Any]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "toolkit"}
+
+
+def _import_ours(*arguments: Any) -> Any:
+    """Import one of our modules, which the user's code must neither see nor patch by accident."""
+    theirs, path, their_exec = _take_our_names(), sys.path, builtins.exec
+    try:
+        sys.modules.update(_ours)
+        # The standard library alone, for now: a mounted project may have a module named like one of ours.
+        sys.path = ["/", *(p for p in path if p.startswith(f"{sys.base_prefix}/lib"))]
+        builtins.exec = _exec_with_private_builtins  # type: ignore[assignment]
+        return _import(*arguments)
+    finally:
+        builtins.exec, sys.path = their_exec, path
+        _ours.update(_take_our_names())
+        sys.modules.update(theirs)
+
+
+def _import_for_our_modules(
+    name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0
+) -> Any:
+    """This lets our modules import each other late, so that what a session does not use costs it nothing."""
+    is_late = level and builtins.exec is not _exec_with_private_builtins
+    return (_import_ours if is_late else _import)(name, scope, local, names, level)
+
+
+_import = builtins.__import__
+_ours: dict[str, Any] = {}
+_private["__import__"] = _import_for_our_modules
+_role = _import_ours(f"toolkit.runtime.{sys.argv[1]}", None, None, ["main"])
 if _stack := sys._xoptions.get("stack_kb"):
     sys.setrecursionlimit(max(1000, int(_stack) * 4))
 _role.main()

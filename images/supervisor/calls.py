@@ -36,6 +36,7 @@ class Calls:
         self._prefix = b""  # How the running evaluation's tags start.
         self._waited = self._waiting_since = 0.0
         self._is_reading = self._is_writing = False
+        loop.on_answer = self._answer
         self._advance()
 
     def begin(self, request_id: int) -> None:
@@ -57,7 +58,7 @@ class Calls:
             self._deliver(tag, _STOPPED)
         self._advance()
 
-    def answer(self, payload: bytes) -> None:
+    def _answer(self, payload: bytes) -> None:
         number, _, answer = payload.partition(b" ")
         if tag := self._at_host.pop(int(number), None):
             self._deliver(tag, answer)

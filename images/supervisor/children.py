@@ -81,13 +81,19 @@ class Child:
 class Worker(Child):
     """A live interpreter, and the four pipes of the worker protocol."""
 
-    def __init__(self, launcher: Launcher, command: list[str], interrupt_signal: str | None) -> None:
+    def __init__(
+        self,
+        launcher: Launcher,
+        command: list[str],
+        interrupt_signal: str | None,
+        extra: tuple[int, ...] = (),
+    ) -> None:
         (self._unread, self.requests), (self.replies, their_replies) = os.pipe(), os.pipe()
         (their_interrupts, self._interrupts), (their_takeover, self._takeover) = os.pipe(), os.pipe()
         self._status = self._peak_reset = -1
         theirs = (their_replies, their_interrupts, their_takeover)
         try:
-            super().__init__(launcher.spawn(command, (self._unread, *theirs)))
+            super().__init__(launcher.spawn(command, (self._unread, *theirs, *extra)))
         except OSError:
             self.close()
             raise

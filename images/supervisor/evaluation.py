@@ -4,6 +4,8 @@ Stopping goes: interrupt, interrupt again and kill the evaluation's processes, t
 This module gathers facts. The host turns them into a status and a reason.
 """
 
+from __future__ import annotations
+
 import os
 from time import monotonic
 
@@ -15,6 +17,10 @@ from .loop import Loop
 from .messages import Facts
 from .meter import Meter
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .calls import Calls
+
 _SAMPLE_INTERVAL = 0.05
 _FIRST_REPEAT = 0.2
 _REPEAT = 0.025
@@ -25,6 +31,9 @@ _CORES = os.cpu_count() or 1
 
 
 class Evaluation:
+    calls: Calls | None = None
+    """Set this if the code may call tools."""
+
     def __init__(self, loop: Loop, census: Census, meter: Meter, request: Request, stop_timeout: float):
         self._stop_timeout = stop_timeout
         self._loop = loop
@@ -38,7 +47,10 @@ class Evaluation:
 
     def run_to_end(self, child: Child) -> None:
         facts = self.facts
-        if cause := self._wait(child):
+        cause = self._wait(child)
+        if self.calls:
+            self.calls.end()
+        if cause:
             facts.stopped = cause
             if self._stop_timeout and isinstance(child, Worker):
                 self._ask_to_stop(child)
@@ -67,10 +79,20 @@ class Evaluation:
                     if left <= 0:
                         return "cpu_limit"
                     next_sample = now + min(_SAMPLE_INTERVAL, max(left / _CORES, 0.002))
+            if now >= deadline and self.calls:
+                deadline = self._deadline_with_calls(self.calls, now)
             if now >= deadline:
                 return "timeout"
             loop.turn(min(deadline, next_sample))
         return None
+
+    def _deadline_with_calls(self, calls: Calls, now: float) -> float:
+        """Time in a tool does not count, unless the code is computing meanwhile, in a thread or a promise."""
+        timeout = self._request.limits.timeout
+        if self._meter.cpu_seconds() - self._cpu_before >= timeout:
+            return now
+        left = self.started + timeout + calls.waited(now) - now
+        return now + min(max(left, _REPEAT), _SAMPLE_INTERVAL) if left > 0 else now
 
     def _ask_to_stop(self, worker: Worker) -> None:
         """Stop a worker in front of a server, whose processes must be ended by the server's own means."""

@@ -31,7 +31,7 @@ class Interpreter:
 
     def start(self) -> Worker:
         runner = self._runner
-        worker = runner.launch(runner.config.worker)
+        worker = runner.launch(runner.config.worker, runner.calls.descriptors if runner.calls else ())
         if runner.await_ready(worker).get("handles_refusal") and self._standby and not self._headroom:
             from .headroom import Headroom
 
@@ -63,6 +63,9 @@ class Interpreter:
             if self._headroom:
                 self._headroom.begin(worker)
             worker.ask(request.id, request.body, request.limits.max_reply)
+            if runner.calls and b'"host":' in payload:
+                runner.calls.begin(request.id)
+                evaluation.calls = runner.calls
             evaluation.run_to_end(worker)
             if self._headroom:
                 self._headroom.rest()

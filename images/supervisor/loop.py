@@ -4,6 +4,8 @@ Whatever it is waiting for, `turn` also moves output, feeds the worker, reaps th
 so the rest of the supervisor can be written as straight-line code.
 """
 
+from __future__ import annotations
+
 import _signal  # type: ignore[import-not-found]
 import os
 import select
@@ -13,6 +15,10 @@ from .channel import CHUNK, FROM_HOST, TO_HOST, Channel
 from .children import Child, Worker
 from .messages import ToSupervisor
 from .streams import Output
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 FOREVER = float("inf")
 _MAX_BACKLOG = 1 << 20
@@ -48,11 +54,21 @@ class Loop:
         self._worker: Worker | None = None
         self._replies = -1
         self.frames: list[tuple[bytes, bytes]] = []
+        self._watched: dict[int, Callable[[], None]] = {}
+        self.on_answer: Callable[[bytes], None] = lambda payload: None
         self.interrupted = 0
         """The id of the last request that the host asked to stop."""
 
     def adopt(self, child: Child) -> None:
         self._children[child.pid] = child
+
+    def watch(self, descriptor: int, events: int, on_ready: Callable[[], None] | None) -> None:
+        """Call `on_ready` whenever the descriptor is ready. None ends that."""
+        if on_ready:
+            self._watched[descriptor] = on_ready
+            self._poll.register(descriptor, events)
+        elif self._watched.pop(descriptor, None):
+            self._poll.unregister(descriptor)
 
     def attach(self, worker: Worker | None) -> None:
         """Make this the worker whose pipes are served."""
@@ -96,6 +112,8 @@ class Loop:
             elif descriptor in self._outputs:
                 if self._outputs[descriptor].read(CHUNK) < CHUNK // 16:
                     self._rest_until = monotonic() + _REST
+            elif descriptor in self._watched:
+                self._watched[descriptor]()
             elif descriptor == self._signals:
                 os.read(descriptor, 4096)
                 self.reap()
@@ -109,6 +127,8 @@ class Loop:
         for frame in frames:
             if frame[0] == ToSupervisor.INTERRUPT:
                 self.interrupted = int(frame[1])
+            elif frame[0] == ToSupervisor.ANSWER:
+                self.on_answer(frame[1])
             else:
                 self.frames.append(frame)
 

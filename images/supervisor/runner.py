@@ -17,6 +17,7 @@ from .watch import Watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .calls import Calls
     from .files import Files
     from .quota import Quota
     from .standby import Standby
@@ -56,13 +57,18 @@ class Runner:
 
             self._quota = quota.Quota(config.work_limit, config.counts_old_files)
             self.loop.timers.append(self._quota)
+        self.calls: Calls | None = None
+        if config.max_calls:
+            from . import calls
+
+            self.calls = calls.Calls(self.loop, channel, config.max_calls)
         self._files: Files | None = None
         self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0
 
-    def launch(self, command: list[str]) -> Worker:
+    def launch(self, command: list[str], extra: tuple[int, ...] = ()) -> Worker:
         try:
-            worker = Worker(self.launcher, command, self.config.interrupt_signal)
+            worker = Worker(self.launcher, command, self.config.interrupt_signal, extra)
         except OSError as error:
             raise StartFailure(Facts(stderr=f"{command[0]}: {error.strerror}")) from None
         self.loop.adopt(worker)

@@ -21,6 +21,7 @@ from toolkit.cli.ao import printing
 from toolkit.errors import InputError
 from toolkit.files import transfer as files
 from toolkit.grading import comparison, job
+from toolkit.host_calls import toolbox
 from toolkit.languages.ao import outcome, store
 from toolkit.result import Result, Status
 from toolkit.sandbox import workspace
@@ -28,7 +29,7 @@ from toolkit.server.mcp import entries, tools
 from toolkit.specs import model, results
 
 # Names that the library imports only for type checkers.
-_DEFERRED = {**vars(files), **vars(workspace), "Outcome": outcome.Outcome}
+_DEFERRED = {**vars(toolbox), **vars(files), **vars(workspace), "Outcome": outcome.Outcome}
 _PROTOCOLS = {"__init__", "__enter__", "__exit__", "__aenter__", "__aexit__"}
 _NOT_BOUNDS = {"$defs", "$schema", "description", "title", "examples"}
 _WALKED = {"anyOf", "enum", "items", "properties", "type"}

@@ -1,1 +1,1 @@
-"""The host's functions that sandboxed code may call, and the serving of those calls."""
+"""What code shares with the host: data in and out, and calls to the host's functions."""

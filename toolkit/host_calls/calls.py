@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Any
 
 from toolkit.data import MAX_DEPTH, DataError, pack
 from toolkit.errors import ToolkitError
+from toolkit.host_calls import values
 from toolkit.host_calls.functions import Refusal
 from toolkit.host_calls.running import MAX_THREADS, background_loop
 from toolkit.host_calls.toolbox import Toolbox
-from toolkit.protocol import values
 from toolkit.protocol.frames import ProtocolError
 from toolkit.protocol.messages import MAX_CALLS_AT_ONCE, MAX_DATA, ToSupervisor, frame
 from toolkit.result import CallStatus, Result, ToolCall

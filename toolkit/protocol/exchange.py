@@ -18,6 +18,8 @@ class Exchange:
         self.max_output = max_output
         self.streams: dict[str, Excerpt] = {}
         self.reply = bytearray()
+        self.value: object = None
+        """The value that the reply holds as data, not yet read. `judge` sets this."""
         self.facts: Facts | None = None
         """What the supervisor saw. Set when the evaluation is over."""
 

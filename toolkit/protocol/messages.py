@@ -22,6 +22,9 @@ else:
 HEADER_SIZE = 5
 MAX_PAYLOAD = 1 << 20
 """The most that one frame from the supervisor may carry."""
+MAX_DATA = 8 << 20
+"""The most JSON for an evaluation's inputs, for its value, or for a tool's arguments or result."""
+MAX_CALLS_AT_ONCE = 16
 
 
 class ToSupervisor:
@@ -30,6 +33,7 @@ class ToSupervisor:
     EVALUATE = b"E"  # An id, a space, `RequestLimits`, a newline, and a line for the worker.
     RUN_PROGRAM = b"P"  # The same, with a program's source in place of the line.
     INTERRUPT = b"X"  # The id of the request to stop.
+    ANSWER = b"A"  # A tool call's number, a space, and a line for the worker.
     TRANSFER = b"F"  # A step of a file transfer in JSON, a newline, and the step's bytes.
     WIPE = b"W"  # Clear what the last job left.
 
@@ -42,6 +46,7 @@ class ToHost:
     STDERR = b"e"
     SKIPPED = b"s"  # `STDOUT` or `STDERR`, and the number of bytes that were left out at this point.
     REPLY = b"v"  # A piece of the worker's reply, or of a transfer step's bytes.
+    CALL = b"t"  # A piece of a stream of tool calls. Each is a line: a number, a name and the arguments.
     DONE = b"d"  # The request's `Facts`. It is the last frame of every answer.
 
 
@@ -73,6 +78,7 @@ class Config:
     head: int
     tail: int
     writable_mounts: bool = False
+    max_calls: int = 0  # Tool calls in one evaluation. Zero for a sandbox without tools.
     watched: list[str] | None = None  # The folders besides /work in which a result names changed files.
     copies: dict[str, str] | None = None  # Each `:copy` mount's place, and where its original is.
     lasting_work: bool = False  # Whether /work is a host folder.

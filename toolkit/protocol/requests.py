@@ -41,6 +41,8 @@ class Request:
     """Set this, from any thread or a signal handler, to stop the request or to keep it from starting."""
     raised: list[BaseException] = field(default_factory=list)
     """What the callback or a Ctrl-C raised meanwhile. It is raised again once the sandbox is in order."""
+    calls: Any = None
+    """The `host_calls.Calls` that serves its tool calls, in a session that has tools."""
 
     def fit(self, runtime: Runtime, limits: Limits) -> None:
         """Fill in the limits, and refuse a request that such a sandbox cannot take."""
@@ -90,10 +92,12 @@ class Operation(Request):
 class Evaluate(Operation):
     """Code to evaluate as at a REPL."""
 
-    __slots__ = ()
+    __slots__ = ("shared",)
 
     def __init__(self, code: str, **options: Any) -> None:
         Operation.__init__(self, "eval", {"code": code}, **options)
+        self.shared: dict[str, Any] = {}
+        """What it shares with the host as data. `host_calls.requests` fills this in."""
 
 
 @dataclass(slots=True)

@@ -199,6 +199,7 @@ def _state(facts: Facts, reply: dict[str, Any], terms: Terms, clauses: list[str]
 
 def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]:
     reply = frames.loads(exchange.reply) if exchange.reply else {}
+    exchange.value = reply.get("value")
     status, clauses = _status(facts, reply, terms)
     if facts.refused_forks:
         clauses.append(f"the sandbox reached its limit of {terms.limits.pids} processes and threads")

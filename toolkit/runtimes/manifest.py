@@ -34,6 +34,7 @@ class Runtime:
     template: list[str] = field(default_factory=list)
     prestart: list[str] = field(default_factory=list)
     standby: bool = False
+    data: bool = False
     env: dict[str, str] = field(default_factory=dict)
     stack: dict[str, list[str]] = field(default_factory=dict)
     heap: dict[str, Any] = field(default_factory=dict)

@@ -27,6 +27,10 @@ REPLY_GRACE = 5.0
 # A sandbox that answered this recently is taken to be alive, which saves a system call.
 _JUST_NOW = 0.0002
 _PROGRESS_INTERVAL = 5.0
+# While a tool runs, we wait for it instead of for the pipe, and look at the pipe this often.
+_TOOL_POLL_INTERVAL = 0.002
+# The supervisor stops its clock for all of a call's journey, of which we see only a part.
+_TOOL_TRANSIT = 0.05
 Start = Literal["worker", "template"] | None
 """What a sandbox starts at once. A worker can also start later, when code first needs it."""
 _warned: set[str] = set()
@@ -93,6 +97,7 @@ class Sandbox:
             stack=limits.stack,
             head=head,
             tail=tail,
+            max_calls=spec.tools.max_calls if spec.tools else 0,
         )
         if spec.workspace != BARE:
             from toolkit.sandbox.workspace import configure
@@ -201,32 +206,43 @@ class Sandbox:
         grace = REPLY_GRACE + self._runtime.stop_timeout
         left = request.timeout + grace
         interrupted = restarted = False
+        calls = request.calls
         while exchange.facts is None:
             if request.interrupted and not interrupted:
                 interrupted = True
                 self._send_interrupt()
+                if calls:
+                    calls.stop()
                 left = min(left, grace + restarted * self._runtime.start_timeout)
             if left <= 0:
                 raise _Silence
             before = monotonic()
+            answers, is_paused = b"", bool(calls and calls.running)
             try:
-                self._pipe.wait(_POLL_INTERVAL)
+                if not (calls and (answers := calls.answers(_TOOL_POLL_INTERVAL))) and not is_paused:
+                    self._pipe.wait(_POLL_INTERVAL)
             except KeyboardInterrupt as error:  # Safe here: nothing has been taken from the pipe.
                 if request.interrupted:
                     raise
                 request.raised.append(error)
                 request.interrupted = True
                 continue
+            if answers:
+                self._pipe.send(answers, request.timeout + REPLY_GRACE)
+                if not calls.running:
+                    continue
             arrived = self._decoder.feed(self._pipe.receive(0))
             # Time in the callback, or with this process suspended, is not the sandbox's fault.
             self._heard_at = monotonic()
-            left -= min(self._heard_at - before, 1.0)
+            left -= 0 if is_paused else min(self._heard_at - before, 1.0)
             for kind, payload in arrived:
                 if request.tap and kind == ToHost.STDOUT:
                     request.tap(payload)
                 if kind == ToHost.RESTARTING and not restarted:
                     restarted = True
                     left += self._runtime.start_timeout
+                elif kind == ToHost.CALL and calls:
+                    left += calls.accept(payload) * (0 if interrupted else _TOOL_TRANSIT)
                 elif kind == ToHost.START_FAILED:
                     raise self._start_failure(frames.read_facts(payload))
                 elif output := exchange.accept(kind, payload):

@@ -1,16 +1,18 @@
 """What to start. The user's settings are read once, when a spec is made, and never after."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Self
 
 from toolkit import backends, runtimes, settings
 from toolkit.backends import Choice
 from toolkit.backends.base import BARE, Backend, Workspace
+from toolkit.errors import InputError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 
 if TYPE_CHECKING:
+    from toolkit.host_calls.toolbox import Functions, Toolbox
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -38,6 +40,12 @@ def workspace_for(
     return workspace.read(runtime, mounts, packages, env, image, work)
 
 
+def require_data(runtime: Runtime) -> None:
+    if not runtime.data:
+        able = ", ".join(each.name for each in runtimes.available() if each.data)
+        raise InputError(f"{runtime.name} has no tools, inputs or data. These languages do: {able}.")
+
+
 @dataclass(frozen=True)
 class SandboxSpec:
     runtime: Runtime
@@ -45,6 +53,7 @@ class SandboxSpec:
     backend: Choice
     workspace: Workspace = BARE
     rollback: bool = False
+    tools: "Toolbox | None" = None
 
     @classmethod
     def read(
@@ -71,12 +80,31 @@ class SandboxSpec:
             bool(rollback),
         )
 
+    def with_tools(self, tools: "Functions | None", timeout: float | str | None, most: int | None) -> Self:
+        """Check the arguments of `Session` that concern tools. The code for them is loaded only at need."""
+        if tools is None:
+            return self
+        from toolkit.host_calls.toolbox import Toolbox
+
+        toolbox = Toolbox.read(tools, timeout, most)
+        if not toolbox.tools:
+            return self
+        require_data(self.runtime)
+        return replace(self, tools=toolbox)
+
     @property
     def fixed_at_start(self) -> tuple[object, ...]:
         """One sandbox can serve all specs for which this is equal. The other limits go with each request."""
         limits = self.limits
         held = (limits.cpus, limits.memory, limits.pids, limits.disk, limits.network, limits.stack)
-        return (self.runtime, self.backend, self.workspace, self.rollback, held)
+        return (
+            self.runtime,
+            self.backend,
+            self.workspace,
+            self.rollback,
+            held,
+            self.tools and self.tools.max_calls,
+        )
 
     def find_backend(self) -> Backend:
         return backends.choose(self.backend, self.runtime, self.workspace)

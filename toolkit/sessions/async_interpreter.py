@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from toolkit.errors import ToolkitError
 from toolkit.protocol.exchange import OnOutput
-from toolkit.protocol.requests import Request
+from toolkit.protocol.requests import Evaluate, Request
 from toolkit.sessions.interpreter import ABANDONED, CLOSED, REENTERED, Interpreter, Outcome
 
 if TYPE_CHECKING:
@@ -42,6 +42,10 @@ class AsyncInterpreter:
     async def run(self, request: Request) -> Outcome:
         if request.on_output:
             request.on_output = _in_event_loop(request.on_output, request, self._callback)
+        if isinstance(request, Evaluate) and self.interpreter.spec.tools:
+            from toolkit.sessions import sharing
+
+            sharing.offer_tools(request, self.interpreter.spec.tools, asyncio.get_running_loop())
         finished: list[Outcome] = []
 
         def cancel() -> None:
@@ -61,6 +65,7 @@ class AsyncInterpreter:
     def refuse_reentry(self) -> None:
         if asyncio.current_task() in self._callback:
             raise ToolkitError(REENTERED)
+        self.interpreter.refuse_own_tool()
 
     async def transfer(self, work: "Callable[[Transfer], T]") -> T:
         cancelled = Request()

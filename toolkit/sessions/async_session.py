@@ -1,7 +1,7 @@
 """The public face of an interpreter for asyncio."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from toolkit.backends.base import Progress
 from toolkit.limits import Limits
@@ -11,11 +11,12 @@ from toolkit.result import Result
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.async_interpreter import AsyncInterpreter
-from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.interpreter import Interpreter, share_data
 from toolkit.sessions.threads import in_thread
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Destination, File, Source
+    from toolkit.host_calls.toolbox import Functions
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -40,6 +41,9 @@ class AsyncSession:
         image: str | None = None,
         work: "HostPath | None" = None,
         on_progress: Progress | None = None,
+        tools: "Functions | None" = None,
+        tool_timeout: float | str | None = None,
+        max_tool_calls: int | None = None,
     ) -> None:
         spec = SandboxSpec.read(
             lang,
@@ -52,7 +56,7 @@ class AsyncSession:
             image=image,
             work=work,
         )
-        self._interpreter = Interpreter(spec, on_progress)
+        self._interpreter = Interpreter(spec.with_tools(tools, tool_timeout, max_tool_calls), on_progress)
         self._turns = AsyncInterpreter(self._interpreter)
 
     @property
@@ -71,8 +75,12 @@ class AsyncSession:
         stdin: str | bytes | None = None,
         program: bool = False,
         on_output: OnOutput | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        data: bool = False,
     ) -> Result:
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
+        if data or inputs is not None:
+            share_data(request, inputs, data)
         return (await self._turns.run(request)).result
 
     async def put(self, source: "Source", path: str | None = None) -> "list[File]":

@@ -6,16 +6,16 @@ outside this module decides that. Whoever learns of a loss tells the interpreter
 
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from toolkit.backends.base import Backend, Progress, to_stderr
-from toolkit.errors import ToolkitError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
-from toolkit.protocol.requests import Request, RunProgram, Wipe
+from toolkit.protocol.requests import Evaluate, Request, RunProgram, Wipe
 from toolkit.protocol.verdict import Terms, judge
 from toolkit.result import Result
 from toolkit.sandbox.connection import Connection, Sandbox, Start
@@ -39,6 +39,15 @@ class Outcome(NamedTuple):
 def loss_notice(why: str) -> str:
     """Return the words for a loss that no result can carry, such as one found while a file is copied."""
     return f"Earlier definitions and files are gone: {why}."
+
+
+def share_data(request: Request, inputs: Mapping[str, Any] | None, data: bool) -> None:
+    """Apply these two arguments of `Session.eval`. The code for them is loaded only if they are used."""
+    from toolkit.host_calls.requests import share
+
+    if not isinstance(request, Evaluate):
+        raise InputError("A whole program has no inputs or data. Use stdin and stdout, or drop `program`.")
+    share(request, inputs, data)
 
 
 class Interpreter:
@@ -73,6 +82,10 @@ class Interpreter:
 
     def run(self, request: Request) -> Outcome:
         request.fit(self.spec.runtime, self.spec.limits)
+        if isinstance(request, Evaluate) and (request.shared or self.spec.tools):
+            from toolkit.sessions import sharing
+
+            sharing.prepare(request, self.spec)
         self._refuse_reentry()
         with self._turn:
             self._thread_in_turn, self._running = threading.get_ident(), request
@@ -81,6 +94,8 @@ class Interpreter:
                 outcome = self._conclude(request, connection, connection.run(request))
             finally:
                 self._thread_in_turn = self._running = None
+                if request.calls:
+                    request.calls.stop()
             if request.raised:
                 if outcome.result.state == "lost":  # The caller never sees this result, so the next says it.
                     self._lost = ABANDONED
@@ -199,6 +214,10 @@ class Interpreter:
                 result = attach(result, exchange.facts.artifacts, connection, spec.limits)
             except ToolkitError as error:
                 result = replace(result, state="lost", reason=str(error))
+        if isinstance(request, Evaluate) and (request.shared or request.calls):
+            from toolkit.sessions import sharing
+
+            result = sharing.conclude(request, result, exchange)
         if connection.closed:  # This result says so, and the next need not.
             self._disconnect()
         return Outcome(result, data)
@@ -211,3 +230,9 @@ class Interpreter:
     def _refuse_reentry(self) -> None:
         if self._thread_in_turn == threading.get_ident():
             raise ToolkitError(REENTERED)
+        self.refuse_own_tool()
+
+    def refuse_own_tool(self) -> None:
+        """A tool would wait for the turn that its own evaluation holds."""
+        if (request := self._running) and request.calls and request.calls.is_caller():
+            raise ToolkitError("A session cannot be used from its own tool, except to interrupt it.")

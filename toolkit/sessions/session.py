@@ -1,7 +1,7 @@
 """The public, blocking face of an interpreter."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from toolkit.backends.base import Progress
 from toolkit.limits import Limits
@@ -10,10 +10,11 @@ from toolkit.protocol.requests import for_code
 from toolkit.result import Result
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
-from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.interpreter import Interpreter, share_data
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Destination, File, Source
+    from toolkit.host_calls.toolbox import Functions
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -30,6 +31,9 @@ class Session:
     `mounts` are host paths to show, each `HOST[:PATH][:rw|:copy]`. `packages` are installed once, into a
     cached layer. `env` holds variables for the code. `image` is a Docker image built on the runtime's own.
     `work` is a host folder to use as `/work`. Its files outlast the session.
+
+    `tools` are functions that the code calls as `tools.NAME(...)`. One call may take `tool_timeout` (60 s),
+    and one evaluation may make `max_tool_calls` (1,000).
     """
 
     def __init__(
@@ -45,6 +49,9 @@ class Session:
         image: str | None = None,
         work: "HostPath | None" = None,
         on_progress: Progress | None = None,
+        tools: "Functions | None" = None,
+        tool_timeout: float | str | None = None,
+        max_tool_calls: int | None = None,
     ) -> None:
         if isinstance(lang, Interpreter):  # It comes from a pool, and starts when it is needed.
             self._interpreter = lang
@@ -60,7 +67,7 @@ class Session:
             image=image,
             work=work,
         )
-        self._interpreter = Interpreter(spec, on_progress)
+        self._interpreter = Interpreter(spec.with_tools(tools, tool_timeout, max_tool_calls), on_progress)
         self._interpreter.start()
 
     @property
@@ -80,12 +87,17 @@ class Session:
         stdin: str | bytes | None = None,
         program: bool = False,
         on_output: OnOutput | None = None,
+        inputs: Mapping[str, Any] | None = None,
+        data: bool = False,
     ) -> Result:
         """Evaluate `code` as at a REPL, or with `program=True` as a whole program in its own process.
 
         `on_output(stream, text)` is given `"stdout"` or `"stderr"` and each piece of text as it is written.
+        `inputs` are variables to set first. With `data`, the last value comes back as `Result.data`.
         """
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
+        if data or inputs is not None:
+            share_data(request, inputs, data)
         return self._interpreter.run(request).result
 
     def put(self, source: "Source", path: str | None = None) -> "list[File]":
@@ -154,6 +166,11 @@ def evaluate(
     program: bool = False,
     on_output: OnOutput | None = None,
     on_progress: Progress | None = None,
+    tools: "Functions | None" = None,
+    tool_timeout: float | str | None = None,
+    max_tool_calls: int | None = None,
+    inputs: Mapping[str, Any] | None = None,
+    data: bool = False,
 ) -> Result:
     """Evaluate `code` in a fresh sandbox. The arguments are those of `Session` and `Session.eval`."""
     spec = SandboxSpec.read(
@@ -166,6 +183,8 @@ def evaluate(
         image=image,
         work=work,
     )
-    with Interpreter(spec, on_progress) as interpreter:
+    with Interpreter(spec.with_tools(tools, tool_timeout, max_tool_calls), on_progress) as interpreter:
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
+        if data or inputs is not None:
+            share_data(request, inputs, data)
         return interpreter.run(request).result

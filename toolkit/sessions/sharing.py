@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
+from toolkit.host_calls.requests import add_data, for_worker
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.requests import Evaluate
-from toolkit.protocol.sharing import add_data, for_worker
 from toolkit.result import Result
 from toolkit.sandbox.spec import SandboxSpec, require_data
 

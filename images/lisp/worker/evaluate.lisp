@@ -118,7 +118,8 @@
            (value (funcall function)))
       (values value (mapcan #'list '(:real-ms :run-ms :gc-ms :bytes-consed) (mapcar #'- (counters) before))))))
 
-(define-operation "eval" (code package timed)
+(define-operation "eval" (code package timed host)
   (with-package (package)
-    (multiple-value-bind (values timing) (if timed (call-timed (lambda () (evaluate code))) (evaluate code))
-      (list :values (print-values values) :data timing))))
+    (flet ((run () (if host (evaluate-for-host host code #'evaluate) (list :values (evaluate code)))))
+      (multiple-value-bind (reply timing) (if timed (call-timed #'run) (run))
+        (list :value (getf reply :value) :values (print-values (getf reply :values)) :data timing)))))

@@ -45,7 +45,7 @@
           (libc "closedir" folder))))))
 
 (defun users-connection-p (descriptor)
-  (and (> descriptor +takeover+)
+  (and (> descriptor (if *has-tools* +answers+ +takeover+))
        (not (find descriptor *spare-descriptors*))
        (multiple-value-bind (open device inode mode) (sb-unix:unix-fstat descriptor)
          (declare (ignore device inode))

@@ -92,7 +92,7 @@
     (data-error (problem) (not-data "The value cannot be passed as data: ~A." problem))))
 
 (defun evaluate-for-host (text code evaluate)
-  "The reply to a request whose \"host\" is TEXT. EVALUATE takes code, and returns its values as a list."
+  "Runs a request whose \"host\" is TEXT. Returns a plist of its :VALUES, as EVALUATE does, and its :VALUE as data."
   (let* ((asked (parse-data text))
          (names (gethash "tools" asked))
          (arguments (gethash "arguments" asked)))
@@ -106,4 +106,4 @@
                        (apply (first (funcall evaluate (concatenate 'string "#'" code))) (coerce arguments 'list)))
                       (funcall evaluate code))))
       (list :value (and (gethash "data" asked) (value-text (if values (first values) :null)))
-            :values (print-values values)))))
+            :values values))))

@@ -17,7 +17,8 @@
 (defvar *serving* nil)
 
 (defun serve ()
-  (loop for descriptor from +requests+ to +takeover+
+  (setf *has-tools* (not (minusp (libc "fcntl" +answers+ +f-getfd+ 0))))
+  (loop for descriptor from +requests+ to (if *has-tools* +answers+ +takeover+)
         do (libc "fcntl" descriptor +f-setfd+ 1))
   (keep-spare-descriptors)
   (open-standard-streams)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from _thread import RLock  # type: ignore[attr-defined]
+from _thread import RLock
 from posix import getpid, read, write
 
 CALLS, ANSWERS = 7, 8
@@ -48,7 +48,7 @@ class Caller:
                 self._read()
         finally:
             # An interrupt can come just after the lock is taken, so only the lock knows whether it was.
-            if self._reading._is_owned():
+            if self._reading._is_owned():  # type: ignore[attr-defined]
                 self._reading.release()
 
     def _read(self) -> None:

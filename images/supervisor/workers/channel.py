@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from posix import _exit, read, set_inheritable, write
+from posix import F_OK, _exit, access, read, set_inheritable, write
 
 from ..quickjson import dumps, loads
 
@@ -10,7 +10,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-REQUESTS, REPLIES, INTERRUPTS, TAKEOVER = DESCRIPTORS = range(3, 7)
+REQUESTS, REPLIES, INTERRUPTS, TAKEOVER = range(3, 7)
+# A session with tools has two more, which `calls.py` uses. Nothing else is open this early.
+DESCRIPTORS = range(3, 9 if access("/proc/self/fd/8", F_OK) else 7)
 NO_FORK = {"reason": "the sandbox had no room for another process"}
 
 

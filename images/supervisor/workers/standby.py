@@ -14,7 +14,7 @@ from gc import disable, enable, isenabled
 from posix import getpid
 from time import sleep
 
-from .channel import NO_FORK, TAKEOVER, reply
+from .channel import DESCRIPTORS, NO_FORK, TAKEOVER, reply
 from .native import bare_fork
 
 TYPE_CHECKING = False
@@ -129,7 +129,7 @@ def _close_connections(keep: Collection[int]) -> bool:
     """Close the user's pipes and sockets, which would otherwise stay open when the worker closes them."""
     found = False
     for descriptor in map(int, posix.listdir("/proc/self/fd")):
-        if descriptor <= TAKEOVER or descriptor in keep:
+        if descriptor < DESCRIPTORS.stop or descriptor in keep:
             continue
         try:
             mode = posix.fstat(descriptor).st_mode

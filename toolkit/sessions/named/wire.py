@@ -15,7 +15,8 @@ from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
 
-from toolkit.result import Artifact, Error, Result, Usage
+from toolkit.data import unpack
+from toolkit.result import Artifact, Error, Result, ToolCall, Usage
 
 VERSION = 1
 
@@ -84,6 +85,8 @@ class Wire:
 def result_from(data: dict[str, Any]) -> Result:
     parts = {
         "error": data["error"] and Error(**data["error"]),
+        "data": unpack(data.get("data"), exact=True),
+        "calls": [ToolCall(**each) for each in data.get("calls", ())],
         "usage": Usage(**data["usage"]),
         "artifacts": [Artifact(**{**each, "data": b64decode(each["data"])}) for each in data["artifacts"]],
     }

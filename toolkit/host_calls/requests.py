@@ -6,7 +6,7 @@ from typing import Any
 
 from toolkit.data import DataError, pack
 from toolkit.errors import InputError
-from toolkit.protocol import values
+from toolkit.host_calls import values
 from toolkit.protocol.requests import Evaluate
 from toolkit.result import Error, Result
 
