@@ -38,6 +38,7 @@ search:
 packages:
   # Where both `require` and `import` end up looking, from /work and from any mount.
   path: /node_modules
+  commands: /node_modules/.bin
   pattern: '(@\w[\w.-]*/)?\w[\w.-]*(@[\w^~<>=*][\w.^~<>=*|+ -]*)?'
   example: lodash or lodash@4
   tools: [npm]

@@ -34,6 +34,7 @@ search:
   PYTHONUSERBASE: {packages: [/toolkit/packages]}
 packages:
   path: /toolkit/packages
+  commands: /toolkit/packages/bin
   pattern: '[A-Za-z0-9][\w.-]*(\[[\w., -]+\])? *([<>=!~]=?=? *[\w.*+!-]+ *,? *)*'
   example: pandas or 'pandas==2.2.3'
   tools: [python3-pip-whl]

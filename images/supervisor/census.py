@@ -35,6 +35,9 @@ class Census:
     def newcomers(self) -> set[int]:
         return self.pids() - self._earlier
 
+    def is_newcomer(self, pid: int) -> bool:
+        return pid not in self._earlier
+
     def kill_newcomers(self, interpreter: int) -> None:
         """Kill what the evaluation started, but not the interpreter or the offspring of earlier processes."""
         killed = {interpreter}

@@ -29,7 +29,12 @@ class Launcher:
         self._oom_score = procfs.hold("/proc/self/oom_score_adj", os.O_RDWR)
         self._own_score = procfs.reread(self._oom_score)
 
-    def spawn(self, command: list[str], extra: tuple[int, ...] = ()) -> int:
+    def spawn(
+        self, command: list[str], extra: tuple[int, ...] = (), env: dict[str, str] | None = None
+    ) -> int:
+        if env:
+            env = {**self._env, **env}
+            os.putenv("PATH", env["PATH"])  # `posix_spawnp` searches our own PATH, not the child's.
         # The copies are above every target, so that placing one descriptor cannot overwrite another.
         given = (*self.streams, *extra)
         sources = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(given)) for descriptor in given]
@@ -39,18 +44,20 @@ class Launcher:
         try:
             # The child gets its own group, so that `kill(0, ...)` cannot reach the processes that started us.
             try:
-                return self._spawn(command, sources, setsid=True)
+                return self._spawn(command, sources, env or self._env, setsid=True)
             except NotImplementedError:  # Conda's Python lacks `setsid` here.
-                return self._spawn(command, sources, setpgroup=0)
+                return self._spawn(command, sources, env or self._env, setpgroup=0)
         finally:
+            if env:
+                os.putenv("PATH", os.environ["PATH"])
             procfs.write(self._oom_score, self._own_score)
             for descriptor in sources:
                 os.close(descriptor)
 
-    def _spawn(self, command: list[str], sources: list[int], **apart: Any) -> int:
+    def _spawn(self, command: list[str], sources: list[int], env: dict[str, str], **apart: Any) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(sources)]
         return os.posix_spawnp(
-            command[0], command, self._env, file_actions=actions, setsigdef=_CATCHABLE, setsigmask=(), **apart
+            command[0], command, env, file_actions=actions, setsigdef=_CATCHABLE, setsigmask=(), **apart
         )
 
 

@@ -80,6 +80,7 @@ class Interpreter:
             self._replace(worker, facts)
         if earlier:
             facts.earlier = earlier
+        runner.background.report(facts)
         standby, worker_now = self._standby, self._worker
         # Renewing takes time, so the answer waits for it only if it may have to say that it failed.
         renew_first = standby and worker_now and standby.may_not_renew(worker_now)

@@ -35,6 +35,10 @@ class Timer:
         raise NotImplementedError
 
 
+def _do_nothing(child: Child) -> None:
+    pass
+
+
 class Loop:
     def __init__(self, channel: Channel, outputs: list[Output], timer: Timer) -> None:
         self._channel = channel
@@ -56,6 +60,8 @@ class Loop:
         self.frames: list[tuple[bytes, bytes]] = []
         self._watched: dict[int, Callable[[], None]] = {}
         self.on_answer: Callable[[bytes], None] = lambda payload: None
+        self.on_end = _do_nothing
+        """This is called with each adopted child, as soon as it has been reaped."""
         self.interrupted = 0
         """The id of the last request that the host asked to stop."""
 
@@ -69,6 +75,12 @@ class Loop:
             self._poll.register(descriptor, events)
         elif self._watched.pop(descriptor, None):
             self._poll.unregister(descriptor)
+
+    def has_adopted(self, pid: int) -> bool:
+        return pid in self._children
+
+    def forget(self, child: Child) -> None:
+        self._children.pop(child.pid, None)
 
     def attach(self, worker: Worker | None) -> None:
         """Make this the worker whose pipes are served."""
@@ -166,3 +178,4 @@ class Loop:
             if child := self._children.pop(pid, None):
                 child.ending = os.waitstatus_to_exitcode(status)
                 child.final_peak = usage.ru_maxrss * 1024
+                self.on_end(child)

@@ -59,6 +59,12 @@ def _harden(runner: Runner) -> None:
         forbid_user_namespaces()
 
 
+def _run_command(runner: Runner, interpreter: Interpreter, payload: bytes) -> None:
+    from . import commands  # Most sandboxes run none, and start sooner without it.
+
+    commands.run(runner, interpreter, payload)
+
+
 def _serve(runner: Runner) -> None:
     _harden(runner)
     if runner.config.copies:
@@ -72,6 +78,7 @@ def _serve(runner: Runner) -> None:
         ToSupervisor.STDIN: runner.input.append,
         ToSupervisor.EVALUATE: interpreter.evaluate,
         ToSupervisor.RUN_PROGRAM: Programs(runner, interpreter).run,
+        ToSupervisor.RUN_COMMAND: lambda payload: _run_command(runner, interpreter, payload),
         ToSupervisor.TRANSFER: runner.transfer,
     }
     if runner.config.start == "worker":

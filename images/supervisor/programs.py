@@ -10,6 +10,16 @@ from .messages import Facts, Incident
 from .runner import Runner
 
 
+def note_session(runner: Runner, interpreter: Interpreter, facts: Facts, earlier: Incident | None) -> None:
+    """Add to a process's facts what became of the rest of the session, before and while it ran."""
+    interpreter.note_idle_ending(meanwhile := Incident())
+    if meanwhile.ending == -_signal.SIGKILL and facts.memory_kills:
+        facts.memory_kills -= 1  # That kill was the worker's, not the program's.
+        meanwhile.memory_kills = 1
+    facts.earlier, facts.meanwhile = earlier, meanwhile if vars(meanwhile) else None
+    runner.background.report(facts)
+
+
 class Programs:
     def __init__(self, runner: Runner, interpreter: Interpreter) -> None:
         self._runner = runner
@@ -40,11 +50,7 @@ class Programs:
             pass
         if facts.files:
             facts.files = [name for name in facts.files if f"/work/{name}" != path]
-        self._interpreter.note_idle_ending(meanwhile := Incident())
-        if meanwhile.ending == -_signal.SIGKILL and facts.memory_kills:
-            facts.memory_kills -= 1  # That kill was the worker's, not the program's.
-            meanwhile.memory_kills = 1
-        facts.earlier, facts.meanwhile = earlier, meanwhile if vars(meanwhile) else None
+        note_session(runner, self._interpreter, facts, earlier)
         self._answer(facts)
 
     def _start(self, path: str, request_id: int) -> Child:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .background import Background
 from .census import Census
 from .channel import Channel, Request
 from .children import Child, Launcher, Worker
@@ -40,6 +41,8 @@ class Runner:
         self.input = Input()
         streams = (ToHost.STDOUT, ToHost.STDERR)
         self.outputs = [Output(kind, channel, config.head, config.tail) for kind in streams]
+        if config.commands:
+            os.environ["PATH"] = f"{config.commands}:{os.environ['PATH']}"
         self.launcher = Launcher([self.input.reader, *(o.writer for o in self.outputs)], config.env)
         self.census = Census()
         self.meter = Meter(self.census, config.memory, config.cpus, config.pids)
@@ -62,6 +65,7 @@ class Runner:
             from . import calls
 
             self.calls = calls.Calls(self.loop, channel, config.max_calls)
+        self.background = Background(self.loop, self.census, self.standby)
         self._files: Files | None = None
         self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0

@@ -6,13 +6,16 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
 import typer
 
 from toolkit.backends.base import to_stderr
-from toolkit.cli import options, render, workspace
+from toolkit.cli import options, render, target, workspace
+from toolkit.cli.source import read_input
 from toolkit.errors import InputError
+from toolkit.protocol.commands import for_command
 from toolkit.sessions.named.client import NamedSession, list_sessions
 from toolkit.units import format_count, format_size
 
@@ -92,6 +95,43 @@ def stop(
             missing.append(repr(name))
     if missing and names:
         raise InputError(f"There is no session {' or '.join(missing)}. `toolkit session list` lists them.")
+
+
+@app.command("exec")
+def exec_(
+    *,
+    name: Name,
+    command: Annotated[
+        list[str],
+        typer.Argument(metavar="COMMAND...", help="One line for bash, or -- and a program's own words."),
+    ],
+    cwd: Annotated[str | None, typer.Option(metavar="PATH", help="Its folder. Default: /work.")] = None,
+    stdin: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Give it this file as its input, or - for ours.")
+    ] = None,
+    as_json: options.Json = False,
+    lang: options.Lang = None,
+    sandbox: options.SandboxFlags,
+    furnishing: workspace.WorkspaceFlags,
+    artifacts: workspace.Artifacts = None,
+) -> None:
+    """Run a command in a session, and exit with its code. With --lang, start the session if it is not there.
+
+    Here --env sets a variable for this command alone.
+    """
+    asked = sandbox.arguments() | furnishing.arguments()
+    request = for_command(
+        command[0] if len(command) == 1 else command,
+        cwd=cwd,
+        env=asked.pop("env"),
+        stdin=read_input(stdin, stdin_is_taken=False),
+    )
+    workspace.prepare_artifacts(artifacts)
+    session = NamedSession(name, lang, **asked)
+    result = target.run(session, request, artifacts=artifacts, lasting=True, as_json=as_json)
+    if result.status == "error":  # With no exit code it never started, for which shells give 127.
+        raise typer.Exit(result.exit_code or 127)
+    raise typer.Exit(render.exit_code(result))
 
 
 @app.command()

@@ -13,7 +13,7 @@ from typer import Option
 from toolkit import runtimes
 from toolkit.cli import options, render, workspace
 from toolkit.errors import InputError
-from toolkit.protocol.requests import for_code
+from toolkit.protocol.requests import Request, for_code
 from toolkit.result import Result
 
 if TYPE_CHECKING:
@@ -105,8 +105,21 @@ def evaluate(
     program: bool = False,
 ) -> Result:
     """Evaluate, and print what happens as it does."""
+    request = for_code(code, stdin=stdin, program=program)
+    return run(target, request, artifacts=artifacts, lasting=lasting, patient=patient, as_json=as_json)
+
+
+def run(
+    target: Target,
+    request: Request,
+    *,
+    artifacts: Path | None,
+    lasting: bool,
+    patient: bool = False,
+    as_json: bool = False,
+) -> Result:
     printer = render.Printer()
-    request = for_code(code, stdin=stdin, program=program, on_output=None if as_json else printer.output)
+    request.on_output = None if as_json else printer.output
     with interruptible(target.interrupt, patient=patient):
         result = target.run(request)[0]
     if as_json:

@@ -22,6 +22,8 @@ else:
 HEADER_SIZE = 5
 MAX_PAYLOAD = 1 << 20
 """The most that one frame from the supervisor may carry."""
+ENDING_LINK, STILL_RUNNING = "/dev/shm/.toolkit-ending-%d", "running"
+"""After a rollback, a link for each child of the dead worker leads to its ending, or says that it runs."""
 MAX_DATA = 8 << 20
 """The most JSON for an evaluation's inputs, for its value, or for a tool's arguments or result."""
 MAX_CALLS_AT_ONCE = 16
@@ -32,6 +34,7 @@ class ToSupervisor:
     STDIN = b"I"  # A piece of the next request's standard input.
     EVALUATE = b"E"  # An id, a space, `RequestLimits`, a newline, and a line for the worker.
     RUN_PROGRAM = b"P"  # The same, with a program's source in place of the line.
+    RUN_COMMAND = b"$"  # The same, with `command`, `cwd` and `env` in JSON.
     INTERRUPT = b"X"  # The id of the request to stop.
     ANSWER = b"A"  # A tool call's number, a space, and a line for the worker.
     TRANSFER = b"F"  # A step of a file transfer in JSON, a newline, and the step's bytes.
@@ -78,6 +81,7 @@ class Config:
     head: int
     tail: int
     writable_mounts: bool = False
+    commands: str = ""  # The folder of the installed packages' commands, for the front of the PATH.
     max_calls: int = 0  # Tool calls in one evaluation. Zero for a sandbox without tools.
     watched: list[str] | None = None  # The folders besides /work in which a result names changed files.
     copies: dict[str, str] | None = None  # Each `:copy` mount's place, and where its original is.
@@ -129,6 +133,9 @@ class Facts(Incident):
     work_full: bool = False  # The work folder is the host's, and is over the disk limit.
     earlier: Incident | None = None  # What happened between the last request and this one.
     meanwhile: Incident | None = None  # How the idle worker ended while a program ran.
+    left_running: list[str] | None = None  # "PID NAME" of each process that a command left behind.
+    orphaned: list[str] | None = None  # The same, for the children of a worker that was rolled back.
+    background_endings: list[str] | None = None  # "ENDING PID NAME" of each of those that has ended.
     clean: bool | None = None  # Whether the wipe worked, if there was one.
     stderr: str = ""  # The last output of a worker that did not start.
     sandbox_ended: str = ""  # The host sets this, to say why the whole sandbox is gone.

@@ -29,6 +29,8 @@ class Request:
     """A request runs once. A limit that is left at zero becomes the sandbox's own."""
 
     needs_worker: ClassVar[bool] = False
+    own_process: ClassVar[bool] = False
+    """Whether it runs in a process of its own, whose end is not the interpreter's."""
 
     timeout: float = 0
     cpu_time: float | None = None
@@ -104,6 +106,8 @@ class Evaluate(Operation):
 class RunProgram(Request):
     """A whole program, to run in a process of its own."""
 
+    own_process = True
+
     source: bytes
 
     def fit(self, runtime: Runtime, limits: Limits) -> None:
@@ -160,12 +164,19 @@ def for_code(
     """Check a user's arguments, which are those of `Session.eval`, and return their request."""
     if not isinstance(code, str):
         raise InputError(f"The code must be text, not {type(code).__name__}.")
-    if on_output is not None and not callable(on_output):
-        raise InputError(f"on_output must be a function of a stream and a text, not {on_output!r:.60}.")
     code = code.removeprefix("\ufeff")
     source = as_bytes(code, "code")
     _check_size(source, "code", frames.MAX_CODE)
     request = RunProgram(source) if program else Evaluate(code)
+    return with_options(request, timeout, stdin, on_output)
+
+
+def with_options(
+    request: Request, timeout: float | str | None, stdin: str | bytes | None, on_output: OnOutput | None
+) -> Request:
+    """Check the arguments that code and commands have in common, and set them on the request."""
+    if on_output is not None and not callable(on_output):
+        raise InputError(f"on_output must be a function of a stream and a text, not {on_output!r:.60}.")
     request.on_output = on_output
     if timeout is not None:
         request.timeout = parse_limit("timeout", timeout)

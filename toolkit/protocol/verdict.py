@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolkit.limits import Limits
-from toolkit.protocol import frames
+from toolkit.protocol import background, frames
 from toolkit.protocol.excerpt import Excerpt
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
@@ -213,6 +213,8 @@ def _judge(exchange: Exchange, facts: Facts, terms: Terms) -> tuple[Result, Any]
             "so no file can be written until some are deleted there"
         )
     state = _state(facts, reply, terms, clauses)
+    if facts.left_running or facts.orphaned or facts.background_endings:
+        clauses += background.clauses(facts, signal_name)
     texts = _Texts(exchange.max_output)
     values = [] if facts.stopped else [texts.read(value) for value in reply.get("values") or ()]
     warnings = [texts.read(warning) for warning in reply.get("warnings") or ()]

@@ -97,6 +97,7 @@ class Sandbox:
             stack=limits.stack,
             head=head,
             tail=tail,
+            commands=runtime.packages.get("commands", ""),
             max_calls=spec.tools.max_calls if spec.tools else 0,
         )
         if spec.workspace != BARE:

@@ -15,8 +15,11 @@ from toolkit.sessions.interpreter import Interpreter, share_data
 from toolkit.sessions.threads import in_thread
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from toolkit.files.transfer import Destination, File, Source
     from toolkit.host_calls.toolbox import Functions
+    from toolkit.protocol.commands import Command
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -81,6 +84,21 @@ class AsyncSession:
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
         if data or inputs is not None:
             share_data(request, inputs, data)
+        return (await self._turns.run(request)).result
+
+    async def exec(
+        self,
+        command: "Command",
+        *,
+        cwd: "str | PathLike[str] | None" = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float | str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Result:
+        from toolkit.protocol.commands import for_command
+
+        request = for_command(command, cwd=cwd, env=env, stdin=stdin, timeout=timeout, on_output=on_output)
         return (await self._turns.run(request)).result
 
     async def put(self, source: "Source", path: str | None = None) -> "list[File]":

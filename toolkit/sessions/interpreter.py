@@ -15,7 +15,7 @@ from toolkit.backends.base import Backend, Progress, to_stderr
 from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
-from toolkit.protocol.requests import Evaluate, Request, RunProgram, Wipe
+from toolkit.protocol.requests import Evaluate, Request, Wipe
 from toolkit.protocol.verdict import Terms, judge
 from toolkit.result import Result
 from toolkit.sandbox.connection import Connection, Sandbox, Start
@@ -192,7 +192,7 @@ class Interpreter:
             connection.backend,
             spec.limits,
             request.timeout,
-            isinstance(request, RunProgram),
+            request.own_process,
             self.take_loss(),
             spec.rollback and not spec.runtime.standby,
             request.cpu_time,

@@ -13,8 +13,11 @@ from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.interpreter import Interpreter, share_data
 
 if TYPE_CHECKING:
+    from os import PathLike
+
     from toolkit.files.transfer import Destination, File, Source
     from toolkit.host_calls.toolbox import Functions
+    from toolkit.protocol.commands import Command
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -98,6 +101,26 @@ class Session:
         request = for_code(code, timeout=timeout, stdin=stdin, program=program, on_output=on_output)
         if data or inputs is not None:
             share_data(request, inputs, data)
+        return self._interpreter.run(request).result
+
+    def exec(
+        self,
+        command: "Command",
+        *,
+        cwd: "str | PathLike[str] | None" = None,
+        env: Mapping[str, str] | None = None,
+        stdin: str | bytes | None = None,
+        timeout: float | str | None = None,
+        on_output: OnOutput | None = None,
+    ) -> Result:
+        """Run a command in this session's sandbox: text with bash, and a list with no shell.
+
+        It returns when the command ends. What that left in the background runs on, and later results bring
+        its output and its exit code.
+        """
+        from toolkit.protocol.commands import for_command
+
+        request = for_command(command, cwd=cwd, env=env, stdin=stdin, timeout=timeout, on_output=on_output)
         return self._interpreter.run(request).result
 
     def put(self, source: "Source", path: str | None = None) -> "list[File]":

@@ -14,6 +14,7 @@ from gc import disable, enable, isenabled
 from posix import getpid
 from time import sleep
 
+from . import orphans
 from .channel import DESCRIPTORS, NO_FORK, TAKEOVER, reply
 from .native import bare_fork
 
@@ -122,6 +123,7 @@ def _wait_for_takeover(keep: Collection[int]) -> None:
     closed = _close_connections(keep)
     if not posix.read(TAKEOVER, 1):
         posix._exit(0)
+    orphans.reconnect()
     reply(0, {"reason": "its pipes and sockets are closed"} if closed else {})
 
 

@@ -44,6 +44,7 @@ def search_path(view: list[str]) -> str:
 def programs(wanted: Mapping[str, str], needed_by: str) -> dict[str, Path]:
     """The real file behind each command. `wanted` maps commands to the Debian packages that have them."""
     found = {"python3": Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))}
+    found["python"] = found["python3"]
     for name, package in wanted.items():
         if name not in found:
             if not (path := shutil.which(name)):

@@ -15,6 +15,8 @@ class Call(call.Call):
             # A tool that shows only its `data` must still tell the caller.
             self.note(outcome.result.reason or words)
             self.note(words)
+        elif outcome.result.status == "ok" and outcome.result.reason:
+            self.note(outcome.result.reason)  # It may hold a background job's exit code, which comes once.
         return outcome
 
     def answer(self, result: Result) -> Answer:

@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 from toolkit import settings
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, chosen
+from toolkit.protocol.commands import RunCommand
 from toolkit.protocol.exchange import OnOutput
 from toolkit.protocol.requests import Evaluate, Request, RunProgram
 from toolkit.result import Result
@@ -113,13 +114,16 @@ class NamedSession:
         self._asked = {key: value for key, value in {**asked, **others}.items() if value}
 
     def run(self, request: Request) -> tuple[Result, None]:
-        """Run code, as `Interpreter.run` does."""
-        if isinstance(request, RunProgram):
+        """Run code or a command, as `Interpreter.run` does."""
+        command: dict[str, Any]
+        if isinstance(request, RunCommand):
+            command = {"op": "exec", "arguments": request.arguments}
+        elif isinstance(request, RunProgram):
             command = {"code": request.source.decode(), "program": True}
         else:
             assert isinstance(request, Evaluate)
             command = {"code": request.arguments["code"], "program": False}
-        command |= {"op": "eval", "stdin": b64encode(request.stdin).decode()}
+        command = {"op": "eval", **command, "stdin": b64encode(request.stdin).decode()}
         return result_from(self._ask(command, on_output=request.on_output)), None
 
     def interrupt(self) -> bool:

@@ -10,6 +10,7 @@ from toolkit import backends, runtimes
 from toolkit.backends.base import Mount
 from toolkit.errors import InputError
 from toolkit.limits import Limits
+from toolkit.protocol.commands import for_command
 from toolkit.protocol.requests import Request, for_code
 from toolkit.sandbox.spec import SandboxSpec, workspace_for
 from toolkit.sessions.interpreter import Interpreter
@@ -64,10 +65,13 @@ def check_flags(name: str, interpreter: Interpreter, asked: dict[str, Any]) -> N
 
 
 def read_request(command: dict[str, Any], wire: Wire) -> Request:
-    """Return the request of an `eval`. For any other command, it only records an interrupt."""
-    if command["op"] != "eval":
+    """Return the request of an `eval` or an `exec`. For any other command, it only records an interrupt."""
+    if command["op"] not in ("eval", "exec"):
         return Request()
-    request = for_code(command["code"], stdin=b64decode(command["stdin"]), program=command["program"])
+    if command["op"] == "exec":
+        request = for_command(**command["arguments"], stdin=b64decode(command["stdin"]))
+    else:
+        request = for_code(command["code"], stdin=b64decode(command["stdin"]), program=command["program"])
     request.on_output = lambda stream, text: wire.post({"output": [stream, text]})
     for limit, value in command["asked"].get("limits", {}).items():
         if limit in _LIMITS_OF_ONE_REQUEST:
@@ -77,7 +81,7 @@ def read_request(command: dict[str, Any], wire: Wire) -> Request:
 
 def perform(command: dict[str, Any], request: Request, interpreter: Interpreter, wire: Wire) -> Any:
     match command["op"]:
-        case "eval":
+        case "eval" | "exec":
             wire.post({"running": True})
             return interpreter.run(request).result.to_dict()
         case "put" | "get" | "files":

@@ -21,6 +21,7 @@ class Entry:
 
 GROUPS = {
     "core": Entry(default=True),
+    "commands": Entry(default=True),
     "files": Entry(default=True),
     "lisp": Entry(default=True),
     "lisp-extra": Entry(),
