@@ -55,8 +55,10 @@ def test_data_work_that_runs_out_of_memory_keeps_every_definition(loaded, code):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("make", ["zeros", "empty"])
-def test_arrays_that_are_never_written_to_may_exceed_the_limit_together(loaded, make):
-    assert loaded.eval(f"len([np.{make}(10**7) for _ in range(12)])").values == ["12"]
+def test_arrays_that_are_never_written_to_may_exceed_the_limit_together(make):
+    with Session("python", backend="bubblewrap", rollback=True, packages=packages.DATA) as session:
+        session.eval(f"import numpy as np; {THREAD}")
+        assert session.eval(f"len([np.{make}(10**7) for _ in range(12)])").values == ["12"]
 
 
 def test_copying_a_list_keeps_the_state_though_it_costs_the_standby(backend):
