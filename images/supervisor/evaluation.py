@@ -41,6 +41,7 @@ class Evaluation:
         self._meter = meter
         self._request = request
         self._cpu_before = meter.cpu_seconds()
+        self._held_up = loop.held_up
         self.started = monotonic()
         # The interrupt may have come while the request waited, for example for a worker to start.
         self.facts = Facts(stopped="interrupted") if loop.interrupted == request.id else Facts()
@@ -70,6 +71,10 @@ class Evaluation:
             if loop.interrupted == request.id:
                 return "interrupted"
             now = monotonic()
+            if request.limits.excuse_host:
+                excused, self._held_up = loop.held_up - self._held_up, loop.held_up
+                self.started += excused
+                deadline += excused
             if now >= next_sample:
                 next_sample = now + _SAMPLE_INTERVAL
                 for pid in self._census.newcomers():
@@ -82,6 +87,8 @@ class Evaluation:
             if now >= deadline and self.calls:
                 deadline = self._deadline_with_calls(self.calls, now)
             if now >= deadline:
+                if not isinstance(child, Worker):  # A worker's count would include its earlier requests.
+                    facts.cpu_wait = max(map(procfs.cpu_wait_seconds, self._census.newcomers()), default=0.0)
                 return "timeout"
             loop.turn(min(deadline, next_sample))
         return None

@@ -62,6 +62,8 @@ class Loop:
         self.on_answer: Callable[[bytes], None] = lambda payload: None
         self.on_end = _do_nothing
         """This is called with each adopted child, as soon as it has been reaped."""
+        self.held_up = 0.0
+        """Seconds in all for which output has waited because the host was behind."""
         self.interrupted = 0
         """The id of the last request that the host asked to stop."""
 
@@ -116,6 +118,8 @@ class Loop:
         for descriptor in blocked:
             poll.register(descriptor, select.POLLOUT)
         events = poll.poll(None if until == FOREVER else min(max(until - now, 0), 3600) * 1000)
+        if not wanted and not resting:
+            self.held_up += monotonic() - now
         for descriptor in blocked:
             poll.unregister(descriptor)
         for descriptor, _ in events:

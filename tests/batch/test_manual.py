@@ -8,6 +8,7 @@ EXAMPLES = [
     *manual.examples("guides/batch.md", "console"),
     *manual.examples("guides/batch.md", "python"),
     *manual.examples("guides/grading.md", "console"),
+    *manual.examples("guides/grading.md", "python"),
 ]
 
 

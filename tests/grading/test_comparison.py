@@ -9,7 +9,11 @@ from toolkit.grading.comparison import COMPARISONS
 TEXTS = st.lists(st.sampled_from([b"a", b"b", b" ", b"\n", b"\r\n", b"\t", b"\xff"]), max_size=6).map(
     b"".join
 )
-PLAINLY = {"exact": bytes, "tokens": bytes.split}
+PLAINLY = {
+    "exact": bytes,
+    "tokens": bytes.split,
+    "lines": lambda text: [line.rstrip() for line in text.rstrip().split(b"\n")],
+}
 
 
 def difference(how, expected, pieces):

@@ -1,6 +1,5 @@
 """Runs a whole batch: from a file or a pipe of jobs, on this machine or a cluster, to its results."""
 
-import io
 import os
 import stat
 from collections.abc import Callable
@@ -22,13 +21,6 @@ Watch = Callable[[Callable[[], int | None]], AbstractContextManager[Callable[[in
 """Takes a function that counts the jobs, if they can be counted ahead. Gives the `on_line` of a `Batch`."""
 
 
-def _open(path: Path | None) -> io.BufferedReader:
-    try:
-        return open(path or 0, "rb", closefd=bool(path))
-    except OSError as error:
-        raise InputError(f"Cannot read {path or 'stdin'}: {error.strerror}.") from None
-
-
 def run_file(
     path: Path | None,
     out: Path | None,
@@ -48,12 +40,15 @@ def run_file(
         raise InputError(f"--root {root} is not a folder.")
     with ExitStack() as stack:
         # All that can be refused comes before the results file is touched.
-        file = stack.enter_context(_open(path))
+        file = stack.enter_context(lines.open_file(path))
         status = os.fstat(file.fileno())
         if out and out.is_file() and os.path.samestat(out.stat(), status):
             raise InputError(f"{out} is the jobs file. Give another --out.")
         regular = path.resolve() if path and stat.S_ISREG(status.st_mode) else None
         reader = JobReader(ceiling, root.resolve() if root else regular.parent if regular else None)
+        no_jobs = InputError(f"There are no jobs in {path or 'stdin'}.")
+        if regular and not any(lines.numbered(lines.open_file(path))):
+            raise no_jobs
         runner: Runner = Machine(size, setup)
         if ray is None:
             backends.choose(setup.backend)
@@ -63,8 +58,12 @@ def run_file(
         results = stack.enter_context(closing(Results(out, resume=resume, overwrite=overwrite)))
         tally = Tally(resumable=results.resumable)
         try:
-            with watch(lambda: sum(1 for _ in lines.numbered(_open(path))) if regular else None) as on_line:
+            with watch(
+                lambda: sum(1 for _ in lines.numbered(lines.open_file(path))) if regular else None
+            ) as on_line:
                 Batch(reader, results, tally, on_line).run(lines.numbered(file), runner)
+            if not tally.lines:  # A pipe could not be looked at ahead.
+                raise no_jobs
         except InputError:
             raise
         except (KeyboardInterrupt, ToolkitError) as error:

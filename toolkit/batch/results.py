@@ -1,24 +1,34 @@
 """The results file.
 
 The invariant: it has one writer, and holds whole lines, but for a torn last one if that writer was killed.
-Nothing else in it is ever changed unasked.
+A line is removed only when its job has changed. Until then, the last line with an id is the one that counts.
 """
 
 import json
 import os
+import shutil
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading import FORMAT
-from toolkit.grading.job import Id
+from toolkit.grading.job import Id, Job
 from toolkit.text import check_json_size
 
 _OPENING = b'{"format": %d, "id": ' % FORMAT
+
+
+class Earlier(NamedTuple):
+    """A result that was in the file before this run."""
+
+    line: int
+    outcome: str
+    digest: str | None
+    """That of its job. Results from before jobs had digests have none, and are never out of date."""
 
 
 def outcome(line: dict[str, Any]) -> str:
@@ -45,6 +55,9 @@ class Results:
     def __init__(self, path: Path | None, *, resume: bool, overwrite: bool) -> None:
         if resume and overwrite:
             raise InputError("Give --resume or --overwrite, not both.")
+        self._path = path
+        self.outdated: set[int] = set()
+        """The numbers of the lines to remove on closing."""
         self._name = str(path or "stdout")
         self.resumable = path is not None and (path.is_file() or not path.exists())
         if resume and not self.resumable:
@@ -77,8 +90,8 @@ class Results:
                 f"{self._name} exists. Give --resume to go on with it, or --overwrite to replace it."
             )
 
-    def earlier(self) -> Iterator[tuple[Id, str]]:
-        """The id and outcome of each result that is there. At the end, it mends the last line."""
+    def earlier(self) -> Iterator[tuple[Id, Earlier]]:
+        """Yield each result that is there, with its id. At the end, mend the last line."""
         if not self._size:
             return
         self._file.seek(0)
@@ -95,13 +108,15 @@ class Results:
         if not line.endswith(b"\n"):
             self._append(b"\n")
 
-    def _read(self, line: bytes, number: int) -> tuple[Id, str] | None:
+    def _read(self, line: bytes, number: int) -> tuple[Id, Earlier] | None:
         """Return None for a last line that was only partly written."""
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             check_json_size(line)
             result = json.loads(line)
             if result["format"] == FORMAT:
-                return result["id"], outcome(result)
+                return result["id"], Earlier(
+                    number, outcome(result), (digest := result.get("job_digest")) and str(digest)
+                )
         # After a power cut, what had not reached the disk may read as zeros.
         if not line.endswith(b"\n") and _OPENING.startswith(line.rstrip(b"\0")[: len(_OPENING)]):
             return None
@@ -110,8 +125,10 @@ class Results:
             "Remove that line, or give another --out."
         )
 
-    def write(self, id: Id, result: dict[str, Any]) -> None:
-        self._append(json.dumps({"format": FORMAT, "id": id, **result}).encode() + b"\n")
+    def write(self, job: Job, result: dict[str, Any]) -> None:
+        self._append(
+            json.dumps({"format": FORMAT, "id": job.id, **result, "job_digest": job.digest}).encode() + b"\n"
+        )
 
     def _append(self, data: bytes) -> None:
         try:
@@ -130,10 +147,28 @@ class Results:
     def _failure(self, error: OSError) -> ToolkitError:
         return ToolkitError(f"Cannot write {self._name}: {error.strerror}.")
 
+    def _remove_outdated(self, path: Path) -> None:
+        """The copy takes the file's name only when it is whole, so a failure loses nothing."""
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            self._file.seek(0)
+            with open(self._file.fileno(), "rb", closefd=False) as old, open(draft, "wb") as new:
+                shutil.copymode(path, draft)
+                new.writelines(line for number, line in enumerate(old, 1) if number not in self.outdated)
+                new.flush()
+                os.fsync(new.fileno())
+            if sys.platform == "win32":  # There an open file cannot be replaced.
+                self._file.close()
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
     def close(self) -> None:
         try:
             with self._file as file:
                 if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     os.fsync(file.fileno())  # A network disk may say only now that it is full.
+                if self.outdated and self._path:
+                    self._remove_outdated(self._path.resolve())
         except OSError as error:
             raise self._failure(error) from None

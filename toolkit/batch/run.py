@@ -15,7 +15,7 @@ from typing import Any
 from toolkit.batch import lines
 from toolkit.batch.cluster import Cluster
 from toolkit.batch.ids import Ids
-from toolkit.batch.results import Results, outcome
+from toolkit.batch.results import Earlier, Results, outcome
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading.grader import Machine
 from toolkit.grading.job import Job, JobReader, id_of
@@ -30,6 +30,7 @@ Runner = Machine | Cluster
 class Tally:
     outcomes: Counter[str] = field(default_factory=Counter)
     """How many results have each outcome, the earlier ones included."""
+    lines: int = 0
     earlier: int = 0
     bad: int = 0
     unfinished: int = 0
@@ -80,19 +81,31 @@ class Batch:
 
     def _to_run(self, numbered: Iterable[tuple[int, lines.Line]]) -> Iterable[tuple[int, Job]]:
         with closing(Ids()) as ids:
-            for id, name in self._results.earlier():
-                ids.note_finished(id)
-                self._tally.outcomes[name] += 1
+            for id, result in self._results.earlier():
+                self._tally.outcomes[result.outcome] += 1
                 self._tally.earlier += 1
+                if replaced := ids.note_result(id, result):
+                    self._discard(replaced)
             for number, text in numbered:
+                self._tally.lines += 1
                 try:
                     line = lines.parse(text)
-                    if ids.claim(id_of(line), number):
+                    earlier = ids.claim(id_of(line), number)
+                    job = self._reader.read(line) if not earlier or earlier.digest else None
+                    if job is None or (earlier and earlier.digest == job.digest):
                         self._on_line(number, None)
-                    else:
-                        yield number, self._reader.read(line)
+                        continue
+                    if earlier:
+                        self._discard(earlier)
+                    yield number, job
                 except InputError as error:
                     self._refuse(number, error)
+
+    def _discard(self, result: Earlier) -> None:
+        with self._lock:
+            self._results.outdated.add(result.line)
+            self._tally.outcomes -= Counter([result.outcome])
+            self._tally.earlier -= 1
 
     def _run_job(self, runner: Runner, number: int, job: Job, done: Callable[[], None]) -> None:
         try:
@@ -114,7 +127,7 @@ class Batch:
             if self._fatal:  # The last line may be torn, and must then stay the last.
                 return
             try:
-                self._results.write(job.id, result)
+                self._results.write(job, result)
             except BaseException as error:
                 self._fatal = error
                 raise

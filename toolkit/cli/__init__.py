@@ -19,6 +19,7 @@ COMMANDS = (
     "repl",
     "session",
     "batch",
+    "grade",
     "serve",
     "iris",
     "spec",

@@ -1,11 +1,38 @@
 """Compares a program's output with what was expected, piece by piece. No I/O.
 
-The invariant: the answer does not depend on where the pieces break, and of the output no more than a few
-bytes are kept.
+The invariant: the answer does not depend on where the pieces break, and little of the output is kept.
 """
+
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
 
 _SHOWN = 40
 _PIECE = 1 << 16
+_MAX_NUMBER = 4096
+_TOKEN = re.compile(rb"\S+")
+_NUMBER = re.compile(rb"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?")
+
+
+class Comparison(Protocol):
+    @property
+    def has_failed(self) -> bool:
+        """Whether the output is wrong whatever follows."""
+
+    def add(self, piece: bytes) -> None: ...
+
+    def difference(self) -> str | None:
+        """Return where the whole output first differs, or None if it does not."""
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A number is right if it is within either bound."""
+
+    absolute: float = 0
+    relative: float = 0
 
 
 def _shown(data: bytes) -> str:
@@ -14,16 +41,27 @@ def _shown(data: bytes) -> str:
     return repr(data[:_SHOWN].decode(errors="backslashreplace")) + "..." * (len(data) > _SHOWN)
 
 
-class Exact:
-    _unit, _separator = "Line", b"\n"
+class _Bytes:
+    """Compares byte for byte, once both sides have been through a rewriter of the same kind."""
 
-    def __init__(self, expected: bytes) -> None:
-        self._expected = expected
+    def __init__(
+        self, expected: bytes, rewriter: Callable[[], Callable[[bytes], bytes]], unit: str, separator: bytes
+    ) -> None:
+        pieces = (expected[start : start + _PIECE] for start in range(0, len(expected), _PIECE))
+        self._expected = b"".join(map(rewriter(), pieces))
+        self._rewrite, self._unit, self._separator = rewriter(), unit, separator
         self._matched = 0
         self._wrong = b""
         """The output from its first wrong byte on."""
 
+    @property
+    def has_failed(self) -> bool:
+        return bool(self._wrong)
+
     def add(self, piece: bytes) -> None:
+        if len(self._wrong) > _SHOWN:
+            return
+        piece = self._rewrite(piece)
         if not self._wrong:
             if self._expected.startswith(piece, self._matched):
                 self._matched += len(piece)
@@ -35,7 +73,6 @@ class Exact:
         self._wrong += piece[: _SHOWN + 1 - len(self._wrong)]
 
     def difference(self) -> str | None:
-        """Where the whole output first differs, or None if it does not."""
         expected, at = self._expected, self._matched
         if not self._wrong and at == len(expected):
             return None
@@ -59,17 +96,101 @@ class _Spacing:
         return tokens
 
 
-class Tokens(Exact):
-    _unit, _separator = "Token", b" "
+class _LineEnds:
+    """Rewrites a stream with no whitespace at the end of a line, and no blank lines at its own end."""
 
-    def __init__(self, expected: bytes) -> None:
-        pieces = (expected[start : start + _PIECE] for start in range(0, len(expected), _PIECE))
-        super().__init__(b"".join(map(_Spacing(), pieces)))
-        self._spacing = _Spacing()
+    def __init__(self) -> None:
+        self._held = bytearray()
+
+    def __call__(self, piece: bytes) -> bytes:
+        if not (body := piece.rstrip()):
+            self._held += piece
+            return b""
+        text, self._held = bytes(self._held) + body, bytearray(piece[len(body) :])
+        return b"\n".join(line.rstrip() for line in text.split(b"\n"))
+
+
+def _number(token: bytes) -> float | None:
+    """Python's `float` would also take `nan`, `inf` and `1_0`."""
+    if len(token) <= _MAX_NUMBER and _NUMBER.fullmatch(token) and math.isfinite(number := float(token)):
+        return number
+    return None
+
+
+class _Numbers:
+    """Compares token by token. Where a number is expected, any number that is near enough will do."""
+
+    def __init__(self, expected: bytes, tolerance: Tolerance) -> None:
+        self._expected: Iterator[bytes] = (token[0] for token in _TOKEN.finditer(expected))
+        self._longest = max(len(expected), _MAX_NUMBER)
+        self._tolerance = tolerance
+        self._unfinished = bytearray()
+        self._count = 0
+        self._difference: str | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self._difference is not None
 
     def add(self, piece: bytes) -> None:
-        if len(self._wrong) <= _SHOWN:
-            super().add(self._spacing(piece))
+        if self._difference or not piece:
+            return
+        self._unfinished += piece
+        is_mid_token = piece.split() == [piece]
+        if is_mid_token and len(self._unfinished) <= self._longest:
+            return
+        tokens = bytes(self._unfinished).split()
+        self._unfinished = bytearray(b"" if is_mid_token or piece[-1:].isspace() else tokens.pop())
+        for token in tokens:
+            self._check(token)
+
+    def difference(self) -> str | None:
+        self.add(b" ")
+        self._check(b"")
+        return self._difference
+
+    def _check(self, got: bytes) -> None:
+        self._count += 1
+        wanted = next(self._expected, b"")
+        if self._difference or got == wanted:
+            return
+        right, number, allowed = _number(wanted), _number(got), self._tolerance
+        if (
+            right is None
+            or number is None
+            or abs(number - right) > max(allowed.absolute, allowed.relative * abs(right))
+        ):
+            self._difference = f"Token {self._count}: expected {_shown(wanted)}, got {_shown(got)}."
 
 
-COMPARISONS = {"exact": Exact, "tokens": Tokens}
+class _IgnoringCase:
+    def __init__(self, inner: Comparison) -> None:
+        self._inner, self.difference = inner, inner.difference
+
+    @property
+    def has_failed(self) -> bool:
+        return self._inner.has_failed
+
+    def add(self, piece: bytes) -> None:
+        self._inner.add(piece.lower())
+
+
+COMPARISONS: dict[str, Callable[[bytes], Comparison]] = {
+    "exact": lambda expected: _Bytes(expected, lambda: bytes, "Line", b"\n"),
+    "tokens": lambda expected: _Bytes(expected, _Spacing, "Token", b" "),
+    "lines": lambda expected: _Bytes(expected, _LineEnds, "Line", b"\n"),
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a job's output is to be compared."""
+
+    compare: str = "exact"
+    tolerance: Tolerance | None = None
+    ignore_case: bool = False
+
+    def begin(self, expected: bytes) -> Comparison:
+        expected = expected.lower() if self.ignore_case else expected
+        made = _Numbers(expected, self.tolerance) if self.tolerance else COMPARISONS[self.compare](expected)
+        return _IgnoringCase(made) if self.ignore_case else made

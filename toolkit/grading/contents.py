@@ -3,6 +3,7 @@
 The invariant: no file is read unless its real path is inside the one folder that the user chose.
 """
 
+import hashlib
 import os
 import stat
 from difflib import get_close_matches
@@ -55,6 +56,11 @@ class Contents:
     def __init__(self, root: Path | None) -> None:
         self._root = root
         self._room = MAX_JOB
+        self._hash = hashlib.sha256()
+
+    def digest(self, line: str) -> str:
+        """Return a short name for this line together with the files that have been read for it."""
+        return hashlib.sha256(self._hash.digest() + line.encode()).hexdigest()[:32]
 
     def read(self, value: Content, name: str, *, binary: bool = False) -> bytes:
         if isinstance(value, str):
@@ -73,7 +79,9 @@ class Contents:
 
     def _load(self, path: str, what: str) -> bytes:
         if self._root is None:
-            raise InputError(f"{what} is not read, since jobs from a pipe have no folder. Give --root DIR.")
+            raise InputError(
+                f"{what} is not read, since the job has no folder. For jobs from a pipe, give --root DIR."
+            )
         try:
             real = Path(os.path.realpath(self._root / path))
             if not real.is_relative_to(self._root):
@@ -88,6 +96,7 @@ class Contents:
             raise InputError(f"{what} cannot be read in {self._root}: {error.strerror}.") from None
         except ValueError:
             raise InputError(f"{what} is not a valid path.") from None
+        self._hash.update(b"%d\n%b" % (len(data), data))
         self._room -= len(data)
         if self._room < 0:
             raise InputError(f"The job's files exceed {format_size(MAX_JOB)}. Split it, or use --mount.")

@@ -4,23 +4,27 @@ The invariant: what comes back is the code's own doing. If the toolkit failed, t
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from toolkit import runtimes
 from toolkit.backends import Choice
 from toolkit.backends.base import Workspace
 from toolkit.errors import InputError, ToolkitError
-from toolkit.grading.comparison import COMPARISONS
+from toolkit.grading.comparison import Comparison
+from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Case, Job, Program
-from toolkit.grading.pool import shares_sandboxes
-from toolkit.protocol.requests import for_code
+from toolkit.grading.turns import Turns
+from toolkit.protocol.requests import Request, for_code
+from toolkit.protocol.verdict import waited_for_cpu
 from toolkit.result import Result
 from toolkit.sandbox.spec import SandboxSpec
-from toolkit.sessions.pool import InterpreterPool, cores
+from toolkit.sessions.pool import InterpreterPool, cores, shares_sandboxes
 from toolkit.units import MIB, format_size
 
 MAX_CHECKED = 64 * MIB
+MAX_WRONG_OUTPUT = MIB
 _MAX_MESSAGE = 1000
 
 Verdict = tuple[str, str | None]
@@ -41,29 +45,57 @@ class Setup:
     """For each language."""
 
 
+class _Output:
+    """Takes a program's output as it comes, and ends the run once more of it can change nothing."""
+
+    def __init__(self, job: Job, case: Case) -> None:
+        self.comparison: Comparison | None = None if job.checker else job.rule.begin(case.expected)
+        self.kept = bytearray()
+        self.is_flood = False
+        self._room = MAX_CHECKED + (0 if job.checker else len(case.expected))
+
+    def add(self, request: Request, piece: bytes) -> None:
+        if self.is_flood:
+            return
+        self._room -= len(piece)
+        if self.comparison is None:
+            self.kept += piece
+        else:
+            self.comparison.add(piece)
+            if self.comparison.has_failed:
+                self._room = min(self._room, MAX_WRONG_OUTPUT)
+        if self._room < 0:
+            self.is_flood = request.interrupted = True
+
+
 class Machine:
-    def __init__(self, size: int | None, setup: Setup) -> None:
+    def __init__(self, size: int | None, setup: Setup, jobs: InterpreterPool | None = None) -> None:
         self.slots = size or cores()
         self._setup, self._shares = setup, shares_sandboxes(setup.isolation)
-        self._jobs = InterpreterPool(self.slots)
-        # Apart, so that a checker never runs in a sandbox where the code that it judges has been.
+        self._jobs = jobs or InterpreterPool(self.slots)
+        # Checkers have their own pool, so that none runs in a sandbox where the code that it judges has been.
         self._checkers = InterpreterPool(self.slots)
+        self._turns = Turns()
 
     def run(self, job: Job) -> dict[str, Any]:
-        """The job's result line, less its id."""
-        if not job.cases:
-            return self._run(self._jobs, job.program, job.stdin, job.files).to_dict()
-        cases: list[dict[str, Any]] = []
+        """Return the job's result line, less its id."""
+        if job.cases:
+            return self.grade(job).to_dict()
+        result = self._run(self._jobs, job.program, job.stdin, job.files)[0]
+        return result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
+
+    def grade(self, job: Job) -> Grade:
+        cases: list[CaseGrade] = []
         verdict = "passed"
         for case in job.cases:
             if job.fail_fast and verdict != "passed":
-                cases.append({"verdict": "skipped", "message": None, "usage": None})
+                cases.append(CaseGrade("skipped", name=case.name))
                 continue
-            result, (name, message) = self._grade(job, case)
-            cases.append({"verdict": name, "message": message, "usage": asdict(result.usage)})
+            result, (name, message) = self._grade_case(job, case)
+            cases.append(CaseGrade(name, message, result.usage, case.name))
             if verdict == "passed":
                 verdict, telling = name, result
-        return {"verdict": verdict, **telling.to_dict(), "cases": cases}
+        return Grade(verdict=verdict, result=telling, cases=cases, meta=job.meta)
 
     def close(self) -> None:
         """End the sandboxes. A job that is running raises `ToolkitError`."""
@@ -76,46 +108,53 @@ class Machine:
         program: Program,
         stdin: bytes,
         files: Mapping[str, bytes],
-        tap: Callable[[bytes], object] | None = None,
-    ) -> Result:
+        new_output: Callable[[], _Output] | None = None,
+    ) -> tuple[Result, _Output | None]:
+        """Run a program. If it runs out of time while it waits for a CPU, run it again alone."""
         # The spec is made whole from the job and the batch, so this machine's own settings change no verdict.
         setup = self._setup
         spec = SandboxSpec(
             runtimes.find(program.lang), program.limits, setup.backend, setup.workspaces[program.lang]
         )
-        request = for_code(program.code, stdin=stdin, program=True)
-        request.tap = tap
-        result = pool.run_job(spec, request, files, share=self._shares)
+        for turn in (self._turns.together, self._turns.alone):
+            request, output = for_code(program.code, stdin=stdin, program=True), new_output and new_output()
+            request.tap = partial(output.add, request) if output else None
+            with turn():
+                result = pool.run_job(spec, request, files, share=self._shares)
+            if not (self.slots > 1 and result.status == "timeout" and waited_for_cpu(request.facts)):
+                break
         if result.error and result.error.type == "NotStarted":
             raise ToolkitError(result.error.message)
+        if result.status == "interrupted" and output and output.is_flood and result.state != "lost":
+            result = replace(result, reason="The program was stopped, since its output was a flood.")
         # A program loses no state unless its whole sandbox ends, and only by its memory can it cause that.
-        if result.status == "interrupted" or (result.state == "lost" and result.status != "memory_limit"):
+        elif result.status == "interrupted" or (result.state == "lost" and result.status != "memory_limit"):
             raise ToolkitError(result.reason)
-        return result
+        return result, output
 
-    def _grade(self, job: Job, case: Case) -> tuple[Result, Verdict]:
-        comparison = COMPARISONS[job.compare](case.expected)
-        output = bytearray()
-
-        def keep(piece: bytes) -> None:
-            output.extend(piece[: MAX_CHECKED + 1 - len(output)])
-
-        result = self._run(
-            self._jobs, job.program, case.stdin, job.files, keep if job.checker else comparison.add
+    def _grade_case(self, job: Job, case: Case) -> tuple[Result, Verdict]:
+        result, output = self._run(
+            self._jobs, job.program, case.stdin, job.files, partial(_Output, job, case)
         )
+        assert output
+        comparison = output.comparison
+        if output.is_flood:
+            too_long = f"The output exceeds {format_size(MAX_CHECKED)}, the most that is checked."
+            return result, (
+                "wrong_answer",
+                comparison.difference() if comparison and comparison.has_failed else too_long,
+            )
         if result.status != "ok":
             return result, (result.status, _why(result))
         if job.checker:
-            return result, self._check(job.checker, case, bytes(output))
-        difference = comparison.difference()
+            return result, self._check(job.checker, case, bytes(output.kept))
+        difference = comparison.difference() if comparison else None
         return result, ("wrong_answer" if difference else "passed", difference)
 
     def _check(self, checker: Program, case: Case, output: bytes) -> Verdict:
-        if len(output) > MAX_CHECKED:
-            return "wrong_answer", f"The output exceeds {format_size(MAX_CHECKED)}, the most that is checked."
         files = {"input": case.stdin, "expected": case.expected, "output": output}
         try:
-            result = self._run(self._checkers, checker, b"", files)
+            result = self._run(self._checkers, checker, b"", files)[0]
         except InputError as error:
             return "checker_failed", str(error)
         # By a word and not an exit code, so that a checker's own bug is never taken for a wrong answer.

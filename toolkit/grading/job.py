@@ -3,10 +3,11 @@
 The invariant: no job has a limit that is looser than the command's own.
 """
 
+import json
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, ValidationError, create_model, field_validator
 
@@ -14,7 +15,7 @@ from toolkit import limits, runtimes
 from toolkit.errors import InputError
 from toolkit.files.work_folder import clean
 from toolkit.grading import FORMAT
-from toolkit.grading.comparison import COMPARISONS
+from toolkit.grading.comparison import COMPARISONS, Rule, Tolerance
 from toolkit.grading.contents import Content, Contents, JobPart
 from toolkit.limits import Limits, chosen
 
@@ -28,11 +29,15 @@ _EXPECTED = {
     "files": f"map at most {MAX_FILES:,} paths to their contents",
     "limits": f"be an object with the keys {', '.join(limits.NAMES)}",
     "cases": f"be a list of 1 to {MAX_CASES:,} cases",
-    "case": "be an object with the keys stdin, expected",
+    "case": "be an object with the keys stdin, expected, name",
     "compare": f"be {' or '.join(COMPARISONS)}",
     "checker": "be an object with the keys lang, code",
-    **dict.fromkeys(("binary", "fail_fast"), "be true or false"),
+    **dict.fromkeys(("binary", "fail_fast", "ignore_case"), "be true or false"),
+    **dict.fromkeys(("tolerance", "absolute", "relative"), "be a number that is not negative"),
+    "name": f"be a string of at most {MAX_ID} characters",
 }
+
+_RULE_KEYS = ("compare", "tolerance", "ignore_case")
 
 Id = str | int
 _OwnLimits = tuple[tuple[str, Any], ...]
@@ -49,6 +54,7 @@ class Program:
 class Case:
     stdin: bytes
     expected: bytes
+    name: str | None = None
 
 
 @dataclass(frozen=True)
@@ -58,9 +64,12 @@ class Job:
     stdin: bytes
     files: dict[str, bytes]
     cases: list[Case]
-    compare: str
+    rule: Rule
     checker: Program | None
     fail_fast: bool
+    meta: Any
+    digest: str
+    """This changes with all that the job says or names, except its `meta`."""
 
 
 class _ProgramKeys(JobPart):
@@ -71,6 +80,15 @@ class _ProgramKeys(JobPart):
 class _CaseKeys(JobPart):
     stdin: Content = ""
     expected: Content | None = None
+    name: str | None = Field(None, max_length=MAX_ID)
+
+
+_Bound = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class _ToleranceKeys(JobPart):
+    absolute: _Bound = 0
+    relative: _Bound = 0
 
 
 _LIMITS: dict[str, Any] = dict.fromkeys(limits.NAMES, (Any, None))
@@ -88,7 +106,15 @@ class JobKeys(_ProgramKeys):
     compare: str = Field("exact", pattern=f"^({'|'.join(COMPARISONS)})$")
     checker: _ProgramKeys | None = None
     fail_fast: bool = False
+    tolerance: _ToleranceKeys | None = None
+    ignore_case: bool = False
+    meta: Any = None
     format: Any = FORMAT
+
+    @field_validator("tolerance", mode="before")
+    @classmethod
+    def _one_bound_for_both(cls, given: object) -> object:
+        return given if isinstance(given, dict) else {"absolute": given, "relative": given}
 
     @field_validator("files", mode="before")
     @classmethod
@@ -139,7 +165,7 @@ class JobReader:
     def read(self, line: dict[str, Any]) -> Job:
         if line.get("format") not in (None, FORMAT):
             raise InputError(f"This toolkit reads format {FORMAT} of a job, not {line['format']!r:.60}.")
-        _refuse_conflicts({key for key, value in line.items() if value is not None})
+        _refuse_conflicts({key: value for key, value in line.items() if value is not None})
         given, contents = _validate(line), Contents(self._root)
         asked = ((name, value) for name, value in vars(given.limits).items() if value is not None)
         own = tuple((name, limits.parse_limit(name, value, f"limits.{name}")) for name, value in asked)
@@ -149,9 +175,11 @@ class JobReader:
             contents.read(given.stdin, "stdin"),
             _read_files(given, contents),
             _read_cases(given, contents),
-            given.compare,
+            Rule(given.compare, given.tolerance and Tolerance(**vars(given.tolerance)), given.ignore_case),
             self._program(given.checker, (), contents, "checker.code") if given.checker else None,
             given.fail_fast,
+            given.meta,
+            contents.digest(json.dumps({**line, "id": None, "meta": None}, sort_keys=True)),
         )
 
     def _program(self, given: _ProgramKeys, own: _OwnLimits, contents: Contents, name: str) -> Program:
@@ -175,15 +203,17 @@ class JobReader:
         return Limits(**{name: getattr(held, name) for name in limits.NAMES})
 
 
-def _refuse_conflicts(given: set[str]) -> None:
+def _refuse_conflicts(given: dict[str, Any]) -> None:
     if "cases" not in given:
-        for key in ("compare", "checker", "fail_fast"):
+        for key in (*_RULE_KEYS, "checker", "fail_fast"):
             if key in given:
                 raise InputError(f"{key} has no effect without cases. Add them, or remove it.")
     elif "stdin" in given:
         raise InputError("A job with cases has no stdin of its own. Give each case its stdin.")
-    elif "compare" in given and "checker" in given:
-        raise InputError("Give compare or checker, not both.")
+    elif "checker" in given and (rules := [key for key in _RULE_KEYS if key in given]):
+        raise InputError(f"Give {rules[0]} or checker, not both.")
+    elif "tolerance" in given and given.get("compare", "tokens") != "tokens":
+        raise InputError("A tolerance compares token by token. Leave compare out, or make it tokens.")
 
 
 def _read_files(given: JobKeys, contents: Contents) -> dict[str, bytes]:
@@ -202,5 +232,5 @@ def _read_cases(given: JobKeys, contents: Contents) -> list[Case]:
         if case.expected is None and not given.checker:
             raise InputError(f"The key 'expected' is missing from {name}.")
         stdin = contents.read(case.stdin, f"{name}.stdin")
-        cases.append(Case(stdin, contents.read(case.expected or "", f"{name}.expected")))
+        cases.append(Case(stdin, contents.read(case.expected or "", f"{name}.expected"), case.name))
     return cases

@@ -1,36 +1,45 @@
 """The public face of a pool of interpreters."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from toolkit import backends, runtimes
-from toolkit.backends.base import Progress
+from toolkit.backends.base import Progress, Workspace
 from toolkit.errors import InputError
+from toolkit.grading.grade import Grade
 from toolkit.limits import Limits, chosen
 from toolkit.protocol.exchange import OnOutput
 from toolkit.protocol.requests import for_code
 from toolkit.result import Result
 from toolkit.runtimes import Runtime
-from toolkit.sandbox.spec import SandboxSpec
-from toolkit.sessions.pool import MAX_SIZE, InterpreterPool, cores
+from toolkit.sandbox.spec import SandboxSpec, workspace_for
+from toolkit.sessions.pool import MAX_SIZE, InterpreterPool, cores, shares_sandboxes
 from toolkit.sessions.session import Session
 from toolkit.units import parse_count
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Source
+    from toolkit.grading.grader import Machine
+    from toolkit.grading.job import JobReader
     from toolkit.sandbox.workspace import Mounts
 
 Isolation = Literal["sandbox", "process"]
 
 
-def shares_sandboxes(isolation: str) -> bool:
-    if isolation not in ("sandbox", "process"):
-        raise InputError(f"Unknown isolation {isolation!r:.60}. Choose from: sandbox, process.")
-    return isolation == "process"
-
-
 def _reusable(values: Any) -> Any:
     return tuple(values) if isinstance(values, Iterator) else values
+
+
+class _Workspaces(dict[str, Workspace]):
+    """Reads a language's workspace when it is first wanted, since a bare package name may not suit others."""
+
+    def __init__(self, read: Callable[[Runtime], Workspace]) -> None:
+        self._read = read
+
+    def __missing__(self, lang: str) -> Workspace:
+        return self.setdefault(lang, self._read(runtimes.find(lang)))
 
 
 class Pool:
@@ -60,7 +69,7 @@ class Pool:
         self._limits = chosen(limits)
         self._backend = backends.read_choice(backend)
         # Each language reads these anew, which would use up a generator.
-        self._workspace = {
+        self._workspace: dict[str, Any] = {
             "mounts": _reusable(mounts),
             "packages": _reusable(packages),
             "env": env,
@@ -68,6 +77,8 @@ class Pool:
         }
         self._specs: dict[tuple[object, ...], SandboxSpec] = {}
         self._interpreters = InterpreterPool(size, size, on_progress)
+        self._size, self._isolation, self._lock = size, isolation, threading.Lock()
+        self._grading: tuple[JobReader, Machine] | None = None
 
     def run(
         self,
@@ -91,6 +102,33 @@ class Pool:
         request = for_code(code, stdin=stdin, program=True, on_output=on_output)
         return self._interpreters.run_job(spec, request, files or {}, share=self._shares)
 
+    def grade(self, job: Mapping[str, Any]) -> Grade:
+        """Grade a job, written as a line of `toolkit batch` is. It needs no `id`, and can name no host file.
+
+        The pool's limits are the ceilings of the job's. Any number of threads may call it.
+        """
+        from toolkit.grading.grader import Machine, Setup
+        from toolkit.grading.job import JobReader
+
+        if not isinstance(job, Mapping):
+            raise InputError(f"A job is a mapping with the keys lang, code and cases, not {job!r:.60}.")
+        try:
+            line = json.loads(json.dumps({"id": 0, **job, "meta": None}))
+        except (TypeError, ValueError, RecursionError) as error:
+            raise InputError(f"A job may hold only what JSON can: {error}.") from None
+        with self._lock:
+            if not self._grading:
+                workspaces = _Workspaces(lambda runtime: workspace_for(runtime, **self._workspace))
+                machine = Machine(
+                    self._size, Setup(self._isolation, self._backend, workspaces), self._interpreters
+                )
+                self._grading = JobReader(Limits(**self._limits), None), machine
+        reader, machine = self._grading
+        read = reader.read({**line, "meta": job.get("meta")})
+        if not read.cases:
+            raise InputError("There is nothing to grade the job by. Give it cases, or call `run` instead.")
+        return machine.grade(read)
+
     def session(
         self,
         lang: str,
@@ -105,6 +143,8 @@ class Pool:
     def close(self) -> None:
         """Interrupt the running jobs, and end every sandbox but those of the sessions handed out."""
         self._interpreters.close()
+        if self._grading:
+            self._grading[1].close()
 
     def __enter__(self) -> Self:
         return self

@@ -88,11 +88,16 @@ def max_reply(max_output: int) -> int:
 
 
 @lru_cache(maxsize=64)
-def terms(timeout: float, cpu_time: float | None, max_output: int) -> bytes:
+def terms(timeout: float, cpu_time: float | None, max_output: int, excuse_host: bool = False) -> bytes:
     head, tail = head_and_tail(max_output)
     return dumps(
         RequestLimits(
-            timeout=timeout, cpu_time=cpu_time or 0, head=head, tail=tail, max_reply=max_reply(max_output)
+            excuse_host=excuse_host,
+            timeout=timeout,
+            cpu_time=cpu_time or 0,
+            head=head,
+            tail=tail,
+            max_reply=max_reply(max_output),
         )
     )
 

@@ -97,6 +97,7 @@ class RequestLimits:
     head: int  # How many bytes to send of the start of each output stream, and of its end.
     tail: int
     max_reply: int
+    excuse_host: bool = False  # Time in which the host is behind with the output does not count.
 
 
 @record
@@ -119,6 +120,7 @@ class Facts(Incident):
 
     wall: float = 0.0  # Seconds.
     cpu: float = 0.0  # Seconds.
+    cpu_wait: float = 0.0  # Seconds that a thread was ready to run and had no CPU. Only after a timeout.
     peak: int = 0  # Bytes.
     stopped: str = ""  # "timeout", "cpu_limit" or "interrupted".
     killed: str = ""  # Why an interrupt was not enough: "stuck" or "thread".

@@ -8,7 +8,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits, parse_limit
 from toolkit.protocol import frames
 from toolkit.protocol.exchange import OnOutput
-from toolkit.protocol.messages import ToSupervisor, frame
+from toolkit.protocol.messages import Facts, ToSupervisor, frame
 from toolkit.units import format_size
 
 _UNCUT = 1 << 56
@@ -38,7 +38,9 @@ class Request:
     stdin: bytes = b""
     on_output: OnOutput | None = None
     tap: Callable[[bytes], object] | None = None
-    """This is given every byte of stdout, uncut and undecoded."""
+    """This is given every byte of stdout, uncut and undecoded. The time that it takes is not the code's."""
+    facts: Facts | None = None
+    """What the supervisor saw, once the request is over."""
     interrupted: bool = False
     """Set this, from any thread or a signal handler, to stop the request or to keep it from starting."""
     raised: list[BaseException] = field(default_factory=list)
@@ -61,7 +63,7 @@ class Request:
     def header(self, number: int) -> bytes:
         # A tap needs all the output, so then the host alone makes the cut.
         kept = _UNCUT if self.tap else self.max_output
-        return b"%d %b\n" % (number, frames.terms(self.timeout, self.cpu_time, kept))
+        return b"%d %b\n" % (number, frames.terms(self.timeout, self.cpu_time, kept, bool(self.tap)))
 
     def deliver(self, stream: str, text: str) -> None:
         if self.on_output:

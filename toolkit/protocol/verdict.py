@@ -51,6 +51,11 @@ def signal_name(number: int) -> str:
     return f"SIG{_SIGNALS[number - 1]}" if 0 < number <= len(_SIGNALS) else f"SIG{number}"
 
 
+def waited_for_cpu(facts: Facts | None) -> bool:
+    """Whether a good part of a timeout went to other work on the machine, or to the `cpus` limit."""
+    return bool(facts and facts.cpu_wait > facts.wall / 4)
+
+
 def ran_out_of_memory(facts: Incident) -> bool:
     return bool(facts.memory_kills or facts.out_of_memory)
 
@@ -108,6 +113,8 @@ def _status(facts: Facts, reply: dict[str, Any], terms: Terms) -> tuple[Status, 
     if facts.stopped and not (ended and not facts.killed and ran_out_of_memory(facts)):
         status, clause = _stopped(facts.stopped, terms)
         clauses = [clause]
+        if status == "timeout" and waited_for_cpu(facts):
+            clauses.append(f"it had spent {facts.cpu_wait:.2g} s of that waiting for a CPU")
         if facts.killed and not terms.program:
             clauses.append(_KILLED[facts.killed])
         elif ended and not terms.program:

@@ -184,7 +184,7 @@ class Interpreter:
         return self.connection
 
     def _conclude(self, request: Request, connection: Connection, exchange: Exchange) -> Outcome:
-        spec = self.spec
+        spec, request.facts = self.spec, exchange.facts
         if self.closed and exchange.facts and exchange.facts.stopped == "interrupted":
             exchange.facts.sandbox_ended = exchange.facts.sandbox_ended or "the sandbox was closed"
         terms = Terms(

@@ -15,7 +15,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from toolkit.backends.base import Progress, to_stderr
-from toolkit.errors import ToolkitError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.requests import Request
 from toolkit.result import Result
 from toolkit.sandbox.connection import Start
@@ -32,6 +32,12 @@ _Kind = tuple[object, ...]
 def cores() -> int:
     """Return how many cores this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def shares_sandboxes(isolation: str) -> bool:
+    if isolation not in ("sandbox", "process"):
+        raise InputError(f"Unknown isolation {isolation!r:.60}. Choose from: sandbox, process.")
+    return isolation == "process"
 
 
 @dataclass(eq=False)

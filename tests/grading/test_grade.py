@@ -1,0 +1,106 @@
+"""`Pool.grade`, and time that is not the program's."""
+
+import os
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support import batch
+from toolkit import Limits, Pool, ToolkitError
+from toolkit.grading import comparison
+
+
+@pytest.fixture(scope="module")
+def pool(backend):
+    with Pool(size=2, backend=backend, isolation="process") as pool:
+        yield pool
+
+
+def job(code, expected="4", **more):
+    return {"lang": "python", "code": code, "cases": [{"stdin": "2", "expected": expected}], **more}
+
+
+def test_a_grade_has_each_case_and_passes_names_through(pool):
+    cases = [{"stdin": "2", "expected": "4.00001", "name": "small"}, {"stdin": "3", "expected": "9"}]
+    grade = pool.grade(job("print(int(input()) * 2)", cases=cases, tolerance=1e-3, meta={"model": "m"}))
+    assert (grade.verdict, grade.cases_passed, grade.result.stdout) == ("wrong_answer", 1, "6\n")
+    line = grade.to_dict()
+    assert [case.get("name") for case in line["cases"]] == ["small", None]
+    assert (line["meta"], line["cases_passed"]) == ({"model": "m"}, 1)
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        ({"lang": "python", "code": "1"}, "nothing to grade"),
+        (job({"file": "/etc/passwd"}), "is not read"),
+        (job("1", limits={"network": True}), "more than"),
+        (job(b"1"), "only what JSON can"),
+        *((job("1", tolerance=each), "must be a number that is not negative") for each in (-1, "1", True)),
+        (job("1", tolerance=1, compare="exact"), "token by token"),
+        (job("1", ignore_case=True, checker={"lang": "python", "code": "1"}), "not both"),
+        ("a job", "A job is a mapping"),
+    ],
+)
+def test_a_bad_job_is_refused(bad, words):
+    with Pool(backend="bubblewrap") as pool, pytest.raises(ToolkitError, match=words):
+        pool.grade(bad)
+
+
+def test_a_flood_of_wrong_output_ends_the_run_early(pool):
+    grade = pool.grade(job("while True: print('x' * 1000)"))
+    assert (grade.verdict, grade.result.status) == ("wrong_answer", "interrupted")
+    assert grade.cases[0].message.startswith("Line 1: expected '4', got 'xxx")
+    assert pool.grade(job("print(4)", "4\n")).verdict == "passed"
+
+
+def test_our_comparing_is_not_the_programs_time(pool, monkeypatch):
+    add, delays = comparison._Bytes.add, [2.5]
+
+    def slowly(self, piece):
+        time.sleep(delays.pop() if delays else 0)
+        add(self, piece)
+
+    monkeypatch.setattr(comparison._Bytes, "add", slowly)
+    grade = pool.grade(
+        job("print('1 ' * 3_000_000)", "1\n" * 3_000_000, compare="tokens", limits={"timeout": 2})
+    )
+    assert grade.verdict == "passed"
+
+
+@pytest.mark.slow
+def test_our_being_suspended_is_not_the_programs_time(tmp_path):
+    code = "import time; open('/out/begun', 'w'); time.sleep(0.5); print('1 ' * 3_000_000)"
+    jobs = batch.write(tmp_path / "jobs.jsonl", [{"id": 1, **job(code, "1 " * 3_000_000, compare="tokens")}])
+    flags = ("--timeout", 3, "--mount", f"{tmp_path}:/out:rw", "--out", tmp_path / "out.jsonl")
+    with batch.running(jobs, *batch.FAST, *flags) as process:
+        batch.wait_until((tmp_path / "begun").exists, "the job to begin")
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(4)
+        process.send_signal(signal.SIGCONT)
+        assert process.wait() == 0
+
+
+@pytest.mark.slow
+def test_a_timeout_that_came_from_waiting_for_a_cpu_is_run_again_or_marked():
+    count = min(6 * len(os.sched_getaffinity(0)), 48)
+    code = "import time\nwhile time.process_time() < 0.3: pass\nprint(4)"
+    limits = Limits(timeout=1)
+    with Pool(size=count, limits=limits, backend="bubblewrap") as pool, ThreadPoolExecutor(count) as threads:
+        grades = list(threads.map(pool.grade, [job(code, "4\n")] * count))
+    # Other work on this machine can starve even a program that runs alone.
+    assert all(each.verdict == "passed" or "waiting for a CPU" in each.result.reason for each in grades)
+
+
+def test_only_a_starved_program_is_run_again(monkeypatch, tmp_path):
+    code = "import time; print(end='.', file=open('/out/runs', 'a'), flush=True); time.sleep(60)"
+    with Pool(
+        size=2, limits=Limits(timeout=1.5), backend="bubblewrap", mounts=[f"{tmp_path}:/out:rw"]
+    ) as pool:
+        assert pool.grade(job(code)).verdict == "timeout"
+        assert (tmp_path / "runs").read_text() == "."
+        monkeypatch.setattr("toolkit.grading.grader.waited_for_cpu", lambda facts: True)
+        assert pool.grade(job(code)).verdict == "timeout"
+        assert (tmp_path / "runs").read_text() == "..."

@@ -1,0 +1,43 @@
+"""What came of a job."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from toolkit.result import Result, Usage
+
+
+@dataclass(frozen=True)
+class CaseGrade:
+    verdict: str
+    message: str | None = None
+    usage: Usage | None = None
+    name: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Grade:
+    verdict: str
+    """`passed`, or else that of the first case that did not pass."""
+    result: Result
+    """The run of the first case that did not pass, or else of the last case."""
+    cases: list[CaseGrade] = field(default_factory=list)
+    meta: Any = None
+
+    @property
+    def cases_passed(self) -> int:
+        return sum(case.verdict == "passed" for case in self.cases)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The grade as plain data, as a batch writes it."""
+        cases = [
+            {key: value for key, value in asdict(case).items() if key != "name" or value is not None}
+            for case in self.cases
+        ]
+        meta = {} if self.meta is None else {"meta": self.meta}
+        return {
+            "verdict": self.verdict,
+            **self.result.to_dict(),
+            "cases": cases,
+            "cases_passed": self.cases_passed,
+            **meta,
+        }
