@@ -1,6 +1,7 @@
 """The public face of an interpreter for asyncio."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 from toolkit.backends.base import Progress
@@ -15,11 +16,8 @@ from toolkit.sessions.interpreter import Interpreter, share_data
 from toolkit.sessions.threads import in_thread
 
 if TYPE_CHECKING:
-    from os import PathLike
-
     from toolkit.files.transfer import Destination, File, Source
     from toolkit.host_calls.toolbox import Functions
-    from toolkit.protocol.commands import Command
     from toolkit.sandbox.lasting import HostPath
     from toolkit.sandbox.workspace import Mounts
 
@@ -88,9 +86,9 @@ class AsyncSession:
 
     async def exec(
         self,
-        command: "Command",
+        command: str | Sequence[str | PathLike[str]],
         *,
-        cwd: "str | PathLike[str] | None" = None,
+        cwd: str | PathLike[str] | None = None,
         env: Mapping[str, str] | None = None,
         stdin: str | bytes | None = None,
         timeout: float | str | None = None,
