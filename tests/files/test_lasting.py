@@ -26,6 +26,7 @@ def host(tmp_path_factory, backend):
     make(folder, {"work/old.svg": SVG, "work/d/old.txt": "old", "private/key": "key", "repo/src/a.py": "a"})
     (folder / "work" / "large").write_bytes(bytes(9 << 20))
     (folder / "repo" / "src" / "a.py").chmod(0o755)
+    (folder / "work").chmod(0o700)
     (folder / "repo" / "out").symlink_to(folder / "private")
     return folder
 

@@ -44,8 +44,9 @@ def test_the_example_of_an_own_image(tmp_path):
 
 
 def test_the_library_example(tmp_path):
-    [block] = manual.examples("guides/files.md", "python")
-    manual.run(block, tmp_path, PATIENT)
+    for block in manual.examples("guides/files.md", "python"):
+        manual.run(block, tmp_path, PATIENT)
+    assert "Welcome" in (tmp_path / "results" / "greeter.lisp").read_text()
     assert (tmp_path / "results" / "rows.csv").read_text() == "1,north,120\n2,north,150\n3,north,170\n"
 
 

@@ -11,10 +11,11 @@ import typer
 from typer import Option
 
 from toolkit.cli import options
-from toolkit.cli.workspace import EachLanguageFlags
+from toolkit.cli.workspace import EachLanguageFlags, Work
 from toolkit.errors import InputError
 from toolkit.languages.iris import settings as iris_settings
 from toolkit.limits import parse_limit
+from toolkit.server import folders
 from toolkit.server.address import Address, parse_host_name, read_tokens
 from toolkit.server.config import Config, server_limits, timeout_ceiling
 from toolkit.server.mcp import entries
@@ -69,6 +70,7 @@ def serve(
     iris_env: options.IrisEnv = None,
     sandbox: options.SandboxFlags,
     furnishing: EachLanguageFlags,
+    work: Work = None,
 ) -> None:
     """Serve the sandboxes to AI clients over MCP. Here --max-output is 20K unless it is set."""
     from toolkit.server.mcp.tools import chosen
@@ -80,7 +82,8 @@ def serve(
         tools=tuple(tools.lower().replace(",", " ").split()),
         limits=limits,
         backend=sandbox.choice,
-        workspaces=furnishing.workspaces(),
+        workspaces=furnishing.workspaces(work),
+        folder_per_client=address is not None,
         max_timeout=timeout_ceiling(limits, ceiling),
         max_sessions=parse_count(max_sessions, "--max-sessions"),
         max_client_sessions=parse_count(max_client_sessions, "--max-client-sessions"),
@@ -95,6 +98,7 @@ def serve(
         allowed_hosts=tuple(map(parse_host_name, allow_host or ())),
     )
     chosen(config)
+    folders.check(config, token_file, iris_env)
     if not address and (token_file or allow_host):
         raise InputError("--token-file and --allow-host need --http.")
     if print_config is None:
@@ -129,8 +133,10 @@ def _flags_again(context: typer.Context) -> list[str]:
             continue
         values = value if isinstance(value, list | tuple) else [value]
         if option.name == "mount":
-            values = [f"{m.source}:{m.target}{':rw' * m.writable}" for m in read_mounts(values)]
+            values = [
+                f"{m.source}:{m.target}{':rw' * m.writable}{':copy' * m.copied}" for m in read_mounts(values)
+            ]
         elif option.type.name == "path":
-            values = [os.path.abspath(each) for each in values]
+            values = [os.path.abspath(os.path.expanduser(each)) for each in values]
         flags += [word for each in values for word in (flag, str(each))]
     return flags

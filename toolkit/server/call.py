@@ -14,6 +14,7 @@ from toolkit.files.transfer import Transfer
 from toolkit.limits import parse_limit
 from toolkit.protocol.requests import Request
 from toolkit.server.config import Config
+from toolkit.server.folders import ClientFolders
 from toolkit.sessions.async_interpreter import AsyncInterpreter
 from toolkit.sessions.interpreter import Outcome, loss_notice
 from toolkit.sessions.pool import InterpreterPool
@@ -48,6 +49,7 @@ class Sessions:
             how_to_end=" with reset-session",
         )
         self.pool = InterpreterPool(1, most=len(config.workspaces))
+        self.folders = ClientFolders(config)
 
     async def expire(self) -> None:
         """End what is idle, until cancelled."""
@@ -63,12 +65,14 @@ class Sessions:
 class Call:
     def __init__(self, sessions: Sessions, identity: Identity, name: str | None, progress: Progress) -> None:
         self.config, self.registry, self._pool = sessions.config, sessions.registry, sessions.pool
+        self._folders = sessions.folders
         self.progress = progress
         """This tells the caller what long work is doing. Any thread may call it."""
         self.anonymous = identity == ANONYMOUS
         self.session_name = DEFAULT_SESSION if self.anonymous else name or DEFAULT_SESSION
         self.notes: list[str] = []
         self._using = ExitStack()
+        self._losses: list[tuple[Key, str]] = []
         self._held: dict[Key, Holdable] = {}
         if not self.anonymous:
             self.owner = self.registry.owner(identity, identity.account)
@@ -93,16 +97,17 @@ class Call:
         spec = self.config.spec_for(self.config.runtime(lang))
         key = Key(self.session_name, spec.runtime.name)
         is_new = key not in self.owner.entries
+        spec = self._folders.spec_for(self.owner, spec)
         session = self.hold(key.kind, lambda progress: AsyncInterpreter(self._pool.take(spec, progress)))
         try:
             outcome = await work(session)
         except ToolkitError:
-            self._note_loss(session.interpreter.take_loss())
+            self._note_loss(key, session.interpreter.take_loss())
             entry = self.owner.entries.get(key)
             if is_new and entry and entry.held is session and len(entry.users) == 1:
                 self.registry.drop(self.owner, key)  # It holds nothing, so it must not count toward a cap.
             raise
-        self._note_loss(session.interpreter.take_loss())
+        self._note_loss(key, session.interpreter.take_loss())
         return outcome
 
     def hold(self, kind: str, make: Callable[[Progress], H], *, needs_handle: bool = True) -> H:
@@ -125,7 +130,7 @@ class Call:
             if isinstance(held, AsyncInterpreter):
                 held.interpreter.note_loss(lost)
             else:
-                self._note_loss(lost)
+                self._note_loss(key, lost)
         return cast(H, self._held[key])
 
     def keys(self, lang: str | None = None) -> list[Key]:
@@ -154,7 +159,10 @@ class Call:
         if text not in self.notes:
             self.notes.append(text)
 
-    def end(self) -> None:
+    def end(self, *, unseen: bool = False) -> None:
+        """With `unseen`, no model reads this call's notes, so a loss is kept for the next call to report."""
+        for key, why in self._losses if unseen else ():
+            self.owner.losses[key] = why
         self._using.close()
         owner = self.owner
         if self.anonymous and not owner.handle and (owner.entries or owner.preferences):
@@ -164,6 +172,7 @@ class Call:
                 "A call without it starts afresh."
             )
 
-    def _note_loss(self, why: str | None) -> None:
+    def _note_loss(self, key: Key, why: str | None) -> None:
         if why:
+            self._losses.append((key, why))
             self.note(f"[state lost] {loss_notice(why)}")

@@ -29,6 +29,8 @@ class Config:
     backend: Choice = field(default_factory=Choice)
     workspaces: Mapping[str, Workspace]
     """For each language."""
+    folder_per_client: bool = False
+    """Whether each client gets a folder of its own inside the work folder."""
     max_timeout: float = MAX_TIMEOUT
     max_sessions: int = 64
     max_client_sessions: int = 16
@@ -50,6 +52,11 @@ class Config:
             limits, workspace = runtime.limits_for(self.limits), self.workspaces[runtime.name]
             self._specs[runtime] = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback)
         return self._specs[runtime]
+
+    @property
+    def work(self) -> str | None:
+        """The operator's work folder, which is the same for every language."""
+        return next((each.work for each in self.workspaces.values()), None)
 
     @cached_property
     def runtimes(self) -> list[Runtime]:

@@ -31,6 +31,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.server.address import MAKE_TOKEN, Address
 from toolkit.server.call import Identity
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
+from toolkit.server.folders import account_of
 from toolkit.sessions.registry import Registry
 from toolkit.text import check_json_size
 
@@ -133,8 +134,9 @@ class _Gate:
         matches = [n for n, token in enumerate(self._tokens) if hmac.compare_digest(token, given.strip())]
         if scheme.lower() != b"bearer" or not matches:
             return None
+        account = account_of(self._tokens[matches[0]].decode())
         # With this as the scope's user, the SDK lets a connection be used only with the token that opened it.
-        return AuthenticatedUser(AccessToken(token="", client_id=f"token {matches[0]}", scopes=[]))
+        return AuthenticatedUser(AccessToken(token="", client_id=account, scopes=[]))
 
 
 class _Uvicorn(uvicorn.Server):

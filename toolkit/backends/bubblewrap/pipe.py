@@ -133,6 +133,8 @@ def launch(
     run: Sequence[str] = base.SUPERVISOR_COMMAND,
 ) -> ProcessPipe:
     """Start a sandbox under these limits. The other arguments are those of `bwrap_command`."""
+    if workspace.work:  # Only the sandbox's user can enter a private host folder, and bwrap is not yet that.
+        run, folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', folder, *run], "/"
     sandbox_id = os.urandom(6).hex()
     cgroup = cgroups.create(sandbox_id, limits)
     command = Command()

@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 
-from toolkit.backends.base import Workspace
+from toolkit.backends.base import Mount, Workspace
 from toolkit.limits import Limits
 from toolkit.server.config import Config
 from toolkit.server.mcp.tool import Group
 from toolkit.units import format_size
 
+_LASTING_WORK = (
+    "between calls. All your sessions share /work. It is a lasting folder of the user's: leave results "
+    "there, and take care of what it already holds."
+)
 _ANSWERS = (
     "An answer has [stdout], [stderr] and [warnings] where there are any, then a `=> ` line for each value "
     "of the last expression, or [ERROR] and [Backtrace]. A limit is named in brackets, such as [timeout] or "
@@ -28,11 +32,17 @@ def limits_in_words(limits: Limits, timeout: float, max_output: int, max_timeout
     )
 
 
+def _access(mount: Mount) -> str:
+    if mount.copied:
+        return "writable; each language's session has its own private copy, so edit and test in the same one"
+    return "writable" if mount.writable else "read-only"
+
+
 def _furnishing(workspaces: Mapping[str, Workspace]) -> list[str]:
     """For the model, which is told neither where a mount is on the host nor a variable's value."""
     mounts = {mount: None for each in workspaces.values() for mount in each.mounts}
     lists = {
-        "Mounts": [f"{m.target} ({'writable' if m.writable else 'read-only'})" for m in mounts],
+        "Mounts": [f"{m.target} ({_access(m)})" for m in mounts],
         "Environment variables": sorted({name for each in workspaces.values() for name in each.env}),
         **{f"Packages for {lang}": each.packages for lang, each in workspaces.items()},
         **{f"Image for {lang}": [each.image] for lang, each in workspaces.items() if each.image},
@@ -43,8 +53,8 @@ def _furnishing(workspaces: Mapping[str, Workspace]) -> list[str]:
 
 def _facts(config: Config, limits: str) -> list[str]:
     return [
-        "Runs code in sandboxes. Each language has its own session, which keeps its definitions and its "
-        "files in /work between calls.",
+        "Runs code in sandboxes. Each language has its own session, which keeps its definitions "
+        + (_LASTING_WORK if config.work else "and its files in /work between calls."),
         f"Languages: {', '.join(runtime.name for runtime in config.runtimes)}.",
         f"Limits: {limits}.",
         *_furnishing(config.workspaces),

@@ -12,6 +12,7 @@ from toolkit.units import MIB, format_size
 # One image of a kind or size that a model's API refuses fails the whole turn, and every turn after it.
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 MAX_IMAGES = 8
+MAX_FILES_NAMED = 10
 MAX_IMAGE_BYTES = 3 * MIB
 
 _NOTHING = "(no value, no output)"
@@ -51,6 +52,10 @@ def text(result: Result, max_output: int) -> str:
         sections.append(f"[ERROR] {error.type}\n{error.message}".rstrip())
         if error.backtrace:
             sections.append(f"[Backtrace]\n{_lines(error.backtrace, max_output)}")
+    images = {artifact.path for artifact in result.artifacts}
+    if written := [shown(path) for path in result.files if path not in images]:
+        more = " and others" if written[MAX_FILES_NAMED:] else ""
+        sections.append(cut(f"[files written] {', '.join(written[:MAX_FILES_NAMED])}{more}", max_output))
     if result.status not in ("ok", "error"):
         kept = " Definitions are kept." if result.state == "kept" else ""
         sections.append(f"[{result.status}] {result.reason or ''}{kept}")

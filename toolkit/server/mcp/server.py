@@ -19,7 +19,7 @@ from toolkit.errors import ToolkitError
 from toolkit.server.address import Address
 from toolkit.server.call import Identity, Sessions
 from toolkit.server.config import Config
-from toolkit.server.mcp import guide, schema, tools
+from toolkit.server.mcp import guide, resources, schema, tools
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.progress import Progress
@@ -49,6 +49,7 @@ class Service:
             get_tool_input_schema=lambda name: self._listing.get(name, {}).get("inputSchema"),
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
+            **(resources.handlers(self._open_call) if "files" in self._groups else {}),
         )
         self.server.middleware.clear()  # It makes a tracing span for each call, which nothing exports.
 
@@ -75,6 +76,9 @@ class Service:
             # A thread is still in a build, and Python would wait for it. A sandbox ends when its owner does.
             print("toolkit: stopped with work unfinished.", file=sys.stderr, flush=True)
             os._exit(0)
+
+    def _open_call(self, context: Context, session: str | None) -> Call:
+        return Call(self.sessions, self._identify(context), session, lambda message: None)
 
     async def _list_tools(self, context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[types.Tool.model_validate(t) for t in self._listing.values()])

@@ -117,7 +117,8 @@ async def reset_session(call: Call, given: InLanguages) -> str:
     await asyncio.gather(*closing)
     if not keys:
         return "Nothing to reset: no such session has started."
-    return f"Session reset ({', '.join(key.kind for key in keys)}). Its definitions and files are gone."
+    gone = "definitions are gone, and /work is kept" if call.config.work else "definitions and files are gone"
+    return f"Session reset ({', '.join(key.kind for key in keys)}). Its {gone}."
 
 
 def _plural(kind: str) -> str:
