@@ -127,10 +127,12 @@ def test_the_settings_example(block):
 
 
 @pytest.mark.parametrize("block", manual.examples("README.md", "json"), ids=str)
-def test_the_client_entry_is_what_the_server_prints(block):
+def test_the_client_entry_is_what_the_server_prints(block, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
     shown = json.loads(block.text)["mcpServers"]["toolkit"]
-    printed = json.loads(run_cli("serve", "--print-config", "cursor").stdout)["mcpServers"]["toolkit"]
-    assert (Path(shown["command"]).name, shown["args"]) == (Path(printed["command"]).name, printed["args"])
+    printed = json.loads(run_cli(*shown["args"], "--print-config", "cursor").stdout)["mcpServers"]["toolkit"]
+    args = [word.replace("~", str(tmp_path)) for word in shown["args"]]
+    assert (Path(shown["command"]).name, args) == (Path(printed["command"]).name, printed["args"])
 
 
 def test_the_tables_are_complete():
