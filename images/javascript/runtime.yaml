@@ -1,4 +1,6 @@
 title: JavaScript (Node.js)
+hint: >-
+  Write `await main()`, not `main()`: a call ends with its last statement, and waits for no other promise or timer.
 aliases: [js, node]
 extensions: [.js, .cjs, .mjs]
 worker:

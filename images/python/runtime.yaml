@@ -1,4 +1,7 @@
 title: Python
+hint: >-
+  As in a notebook: display(), `!command` and top-level await work, and matplotlib figures and PIL images come
+  back as images.
 aliases: [py, python3]
 extensions: [.py]
 worker: [python3, /toolkit/runtime/start.py, worker, "{cpus}"]

@@ -25,6 +25,7 @@ class Runtime:
     aliases: list[str] = field(default_factory=list)
     extensions: list[str] = field(default_factory=list)
     note: str = ""
+    hint: str = ""
     alternative: str = ""
     service: bool = False
     on_request: bool = False

@@ -220,6 +220,24 @@ def test_an_unknown_tool_is_a_protocol_error(server):
     assert caught.value.code == -32602
 
 
+def test_the_guide_has_versions_commands_and_search_paths(tmp_path):
+    flags = ["--mount", f"{tmp_path}:/mnt/project", "--env", "PYTHONPATH=/secret", "--backend", "bubblewrap"]
+    with serve(*flags) as client:
+        version = client.call("evaluate", lang="python", code="import sys; sys.version.split()[0]").text[4:-1]
+        lines = client.call("get-usage-guide").text.splitlines()
+    line = next(line for line in lines if line.startswith(f"python: Python {version}."))
+    assert " bash, " in line
+    assert "/mnt/project/src" in line
+    assert "secret" not in line
+
+
+def test_soft_errors_leave_is_error_to_calls_that_could_not_be_made():
+    with serve("--soft-errors") as client:
+        failed = client.call("evaluate", lang="python", code="1 / 0")
+        assert (failed.is_error, "[ERROR] ZeroDivisionError" in failed.text) == (False, True)
+        assert client.call("evaluate", lang="cobol", code="1").is_error
+
+
 def test_the_model_is_told_its_runtimes_and_limits(server):
     for text in (server.sdk.instructions, server.call("get-usage-guide").text):
         assert "javascript, lisp, lua, python" in text
