@@ -243,6 +243,7 @@ def test_the_model_is_told_its_runtimes_and_limits(server):
         assert "javascript, lisp, lua, python" in text
         assert "memory 512M" in text
         assert "network off" in text
+        assert "await main()" in text
     assert server.call("build-runtime", lang="py").text == "python is ready, on bubblewrap."
     assert "python: Python; ready, on bubblewrap." in server.call("list-runtimes").text
 

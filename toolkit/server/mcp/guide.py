@@ -1,4 +1,4 @@
-"""What the model is told about this server. It is made from the configuration, and so never waits."""
+"""What the model is told about this server. The instructions come from its configuration, and never wait."""
 
 from collections.abc import Mapping
 
@@ -16,7 +16,8 @@ _ANSWERS = (
     "An answer has [stdout], [stderr] and [warnings] where there are any, then a `=> ` line for each value "
     "of the last expression, or [ERROR] and [Backtrace]. A limit is named in brackets, such as [timeout] or "
     "[memory_limit]. Definitions outlive errors, timeouts and cancelled calls, unless the answer says "
-    "[state lost]. [rolled back] means that only this call's changes were undone.\n"
+    "[state lost]. [rolled back] means that only this call's changes were undone. After "
+    "[memory_limit], delete the variables that you no longer need, and work in smaller pieces.\n"
     "Code that reads standard input gets the `stdin` argument, then end of file. Long output keeps its head "
     "and tail. The first call in a language can take minutes if its runtime has to be built; build-runtime "
     "does that ahead of time."
@@ -56,6 +57,7 @@ def _facts(config: Config, limits: str) -> list[str]:
         "Runs code in sandboxes. Each language has its own session, which keeps its definitions "
         + (_LASTING_WORK if config.work else "and its files in /work between calls."),
         f"Languages: {', '.join(runtime.name for runtime in config.runtimes)}.",
+        *(f"{runtime.name}: {runtime.hint}" for runtime in config.runtimes if runtime.hint),
         f"Limits: {limits}.",
         *_furnishing(config.workspaces),
         "Leave `session` out, unless you want a second, separate session (give any name), or an answer gives "
@@ -66,7 +68,10 @@ def _facts(config: Config, limits: str) -> list[str]:
 def instructions(config: Config, groups: Mapping[str, Group]) -> str:
     limits, ceiling = config.limits, config.max_timeout
     words = limits_in_words(limits, min(limits.timeout, ceiling), limits.max_output, ceiling)
-    return "\n".join([*_facts(config, words), *(g.instructions for g in groups.values() if g.instructions)])
+    lines = [*_facts(config, words), *(g.instructions for g in groups.values() if g.instructions)]
+    if "core" in groups:
+        lines.append("get-usage-guide has each language's version, commands and search paths.")
+    return "\n".join(lines)
 
 
 def usage(config: Config, groups: Mapping[str, Group], limits: str, inventory: list[str]) -> str:
