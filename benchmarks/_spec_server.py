@@ -18,7 +18,12 @@ async def _serve() -> None:
     async for line in lines:
         request = json.loads(line)
         if request["method"] == "initialize":
-            _reply(request, {"protocolVersion": request["params"]["protocolVersion"], "capabilities": {}})
+            version, about = request["params"]["protocolVersion"], {"name": "doubler", "version": "1"}
+            _reply(request, {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": about})
+        elif request["method"] == "tools/list":
+            _reply(request, {"tools": [{"name": "double", "inputSchema": {"type": "object"}}]})
+        elif request["method"] == "ping":
+            _reply(request, {})
         elif request["method"] == "tools/call":
             text = str(request["params"]["arguments"]["n"] * 2)
             loop.call_later(TOOL_SECONDS, _reply, request, {"content": [{"type": "text", "text": text}]})

@@ -7,8 +7,9 @@ import socket
 import subprocess
 
 import pytest
+import yaml
 
-from tests.support import TOOLKIT, wait_until
+from tests.support import TOOLKIT, run_cli, wait_until
 from tests.support.mcp import serve_http
 from tests.support.specs import SERVER, echo, run_file, run_spec, says, statuses, tool, verdicts, write_spec
 from toolkit.mcp_client.connection import Connection
@@ -145,8 +146,36 @@ def test_a_refusal_is_shown_without_the_token(tmp_path, url):
 def test_nothing_listens(tmp_path):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
-        found = run_spec(tmp_path, LATER, server={"url": f"http://127.0.0.1:{unused.getsockname()[1]}"})
+        server = {"url": f"http://127.0.0.1:{unused.getsockname()[1]}", "startup_timeout_seconds": 0.5}
+        found = run_spec(tmp_path, LATER, server=server)
     assert "could not connect" in found["later"].failures[0].message
+
+
+def test_a_spec_starts_an_http_server_waits_for_it_and_stops_it(tmp_path):
+    late = ["-c", 'echo starting; sleep 0.3; exec "$@"', "sh", SERVER["command"], *SERVER["args"]]
+    server = {
+        "command": "sh",
+        "args": [*late, "--http", "${run.temp}/port"],
+        "env": {"LISTEN_ON": "${run.port}"},
+        "url": "http://127.0.0.1:${run.port}/json",
+    }
+    run = run_file(write_spec(tmp_path, spawning(tmp_path / "pids"), server=server), strict=True)
+    assert statuses(verdicts(run)) == {"spawn": "passed"}
+    assert not alive(tmp_path / "pids")
+
+
+def test_a_server_left_from_before_is_not_taken_for_the_one_to_start(tmp_path, url):
+    found = run_spec(tmp_path, LATER, server={"command": "sleep", "args": [60], "url": f"{url}/json"})
+    assert "already listens" in found["later"].failures[0].message
+
+
+def test_init_takes_a_url_and_writes_no_secret(tmp_path, url):
+    words = ["spec", "init", "--url", f"{url}/json", "--header", "Authorization: Bearer ${KEY}"]
+    done = run_cli(*words, env={"KEY": "swordfish"})
+    assert yaml.safe_load(done.stdout)["server"] == {
+        "url": f"{url}/json",
+        "headers": {"Authorization": "Bearer ${KEY}"},
+    }
 
 
 def test_both_protocols_against_the_python_sdk_over_http(tmp_path, monkeypatch):

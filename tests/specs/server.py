@@ -2,6 +2,7 @@
 
 import json
 import os
+import queue
 import subprocess
 import sys
 import threading
@@ -12,13 +13,16 @@ calls = Counter()
 running = peak = 0
 lock = threading.Lock()
 frozen = False
+NAMES = "reply echo calls flaky env cwd sleep meet spawn raw die freeze forget ask note quit"
+USUAL_TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES.split()]
+answers = queue.Queue()
 
 
 def text(value):
     return {"result": {"content": [{"type": "text", "text": value}]}}
 
 
-def call(name, given, progress):
+def call(name, given, progress, send):
     global running, peak, frozen
     with lock:
         calls[name] += 1
@@ -55,6 +59,16 @@ def call(name, given, progress):
         with open(given["file"], "w") as file:
             file.write(f"{os.getpid()} {child.pid}\n")
         return text("spawned")
+    if name == "ask":  # Returns the client's answer.
+        send({"id": "asked", **given})
+        answer = answers.get(timeout=20)
+        return text(json.dumps({key: answer[key] for key in answer.keys() & {"result", "error"}}))
+    if name == "note":
+        with open(given["file"], "a") as file:
+            file.write(f"{given['text']}\n")
+        return text("noted")
+    if name == "quit":  # Replies first.
+        return text("bye") | {"then_exit": given["code"]}
     if name == "raw":
         print(given["line"], flush=True)
         return text("written")
@@ -76,21 +90,28 @@ def answer(request, send):
 
     if method == "initialize":
         about = {"name": "fixture", "version": "1"}
-        body = {
-            "result": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
-        }
+        hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": about}
+        body = {"result": hello | json.loads(os.environ.get("HELLO", "{}"))}
+    elif method == "ping":
+        body = {"result": {}}
+    elif "inputResponses" in params:
+        body = text(json.dumps(params["inputResponses"]))
     elif "requestState" in params:
         body = text(f"resumed {params['requestState']}")
     elif method == "tools/call":
-        body = call(params["name"], params["arguments"], progress)
+        body = call(params["name"], params["arguments"], progress, send)
+    elif method == "tools/list" and "TOOLS" not in os.environ:
+        body = {"result": {"tools": USUAL_TOOLS}}
     elif method == "tools/list":  # One tool on each page.
-        tools, at = json.loads(os.environ.get("TOOLS", "[]")), int(params.get("cursor", 0))
-        body = {
-            "result": {"tools": tools[at : at + 1], "nextCursor": str(at + 1) if tools[at + 1 :] else None}
-        }
+        tools, at = json.loads(os.environ["TOOLS"]), int(params.get("cursor", 0))
+        more = {"nextCursor": str(at + 1)} if tools[at + 1 :] else {}
+        body = {"result": {"tools": tools[at : at + 1], **more}}
     else:
         body = {"result": {"method": method, "params": params}}
+    code = body.pop("then_exit", None)
     send({"id": request["id"], **body})
+    if code is not None:
+        os._exit(code)
 
 
 def serve_stdio():
@@ -100,8 +121,11 @@ def serve_stdio():
 
     for line in sys.stdin:
         request = json.loads(line)
-        if "id" in request and not frozen:
+        if "method" not in request:
+            answers.put(request)
+        elif "id" in request and not frozen:
             threading.Thread(target=answer, args=(request, send), daemon=True).start()
+    os._exit(int(os.environ.get("EXIT_CODE", "0")))
 
 
 def serve_http(port_file):
@@ -145,7 +169,7 @@ def serve_http(port_file):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", int(os.environ.get("LISTEN_ON", "0"))), Handler)
     with open(port_file, "w") as file:
         file.write(f"{server.server_port}\n")
     server.serve_forever()

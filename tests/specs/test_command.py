@@ -32,12 +32,33 @@ def test_our_own_specs_pass_against_real_servers(env, name):
     assert re.fullmatch(r"\d+ passed in .*s", done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_the_manual(env, tmp_path):
-    [spec], [commands] = manual.examples("guides/specs.md", "yaml"), manual.examples("guides/specs.md", "sh")
-    (tmp_path / "sum.yaml").write_text(spec.text)
-    assert "2 passed" in manual.run(commands, tmp_path, env)[0]
+    specs, blocks = manual.examples("guides/specs.md", "yaml"), manual.examples("guides/specs.md", "sh")
+    for name, spec, commands in zip(("sum", "memory", "asks"), specs, blocks, strict=True):
+        (tmp_path / f"{name}.yaml").write_text(spec.text)
+        assert re.search(r"(?m)^[12] passed in", manual.run(commands, tmp_path, env)[0])
     assert len(load_text((tmp_path / "start.yaml").read_text()).cases) > 5
     assert json.loads((tmp_path / "spec.schema.json").read_text())["required"] == ["name", "server"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["memory-server", "filesystem-server"])
+def test_our_specs_for_servers_with_state_pass_twice_after_a_failed_run(env, tmp_path, name):
+    spec, broken = REPO / "specs" / f"{name}.yaml", tmp_path / "broken.yaml"
+    broken.write_text(spec.read_text().replace("array_length: 1", "array_length: 9"))
+    env = env | {"MEMORY_FILE": str(tmp_path / "kept.jsonl")}  # It outlasts each run, as a database would.
+    runs = [run_cli("spec", "run", "--strict", file, env=env) for file in (broken, spec, spec)]
+    assert [done.returncode for done in runs] == [1, 0, 0], [done.stdout for done in runs]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["memory", "filesystem"])
+def test_what_init_writes_for_a_reference_server_passes_or_says_why_not(env, tmp_path, name):
+    run_cli("spec", "init", "--out", "a.yaml", "--", f"mcp-server-{name}", ".", cwd=tmp_path, env=env)
+    done = run_cli("spec", "run", "--strict", "a.yaml", cwd=tmp_path, env=env)
+    assert (done.returncode, "skip is set" in done.stdout) == (0, False), done.stdout
+    assert "max_concurrency: 1" in (tmp_path / "a.yaml").read_text()
 
 
 def test_check_finds_syntax_errors_on_their_lines_and_runs_nothing(tmp_path, env):
@@ -91,7 +112,7 @@ def test_a_run_of_no_test_fails_in_junit_too(tmp_path):
 
 def test_init_writes_a_spec_that_runs_and_skips_what_may_do_harm(tmp_path, monkeypatch):
     properties = {"text": {"enum": ["1e3"]}, "n": {"anyOf": [{"type": "integer", "minimum": 3}]}, "left": {}}
-    schema = {"properties": properties, "required": ["text", "n"]}
+    schema = {"type": "object", "properties": properties, "required": ["text", "n"]}
     tools = [
         {
             "name": "echo",
@@ -99,7 +120,7 @@ def test_init_writes_a_spec_that_runs_and_skips_what_may_do_harm(tmp_path, monke
             "inputSchema": schema,
             "annotations": {"readOnlyHint": True},
         },
-        {"name": "die"},
+        {"name": "die", "inputSchema": {"type": "object"}},
     ]
     monkeypatch.setenv("TOOLS", json.dumps(tools))
     done = run_cli("spec", "init", "--", SERVER["command"], *SERVER["args"], "${NOT_A_VARIABLE}")

@@ -77,11 +77,12 @@ def test_the_json_report_is_format_1(written):
     test = report["tests"][1]
     assert " ".join(test) == (
         "name file line kind target status reason duration_ms attempts tags failures scripts warnings "
-        "not_checked stderr"
+        "not_checked stderr request"
     )
-    assert " ".join(test["failures"][0]) == "check message line path expected actual"
+    assert " ".join(test["failures"][0]) == "check message line path expected actual difference"
     assert " ".join(test["scripts"][0]) == (
         "script_name language phase required success message execution_time_ms output error error_line prints"
+        " warnings"
     )
     assert test["failures"][0]["actual"] == test["scripts"][0]["message"] == MARKUP
     assert test["scripts"][0]["execution_time_ms"] > 0

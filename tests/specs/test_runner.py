@@ -71,7 +71,8 @@ def test_a_capture_orders_tests_and_keeps_its_type(tmp_path):
         echo("compared", 7, expected=says("${capture.id}")),
         echo("source", '{"id": 7}', capture={"id": "$.id"}),
     ]
-    assert set(statuses(run_spec(tmp_path, tool("echo", *tests))).values()) == {"passed"}
+    found = run_spec(tmp_path, tool("echo", *tests), test_config={"check_protocol": False})
+    assert set(statuses(found).values()) == {"passed"}
 
 
 REQUESTS = [
@@ -90,7 +91,7 @@ def test_the_requests_of_resource_and_prompt_tests(tmp_path):
 
     resources = [{"uri_template": it[0], "tests": sends(f"r{n}", *it[1:])} for n, it in enumerate(REQUESTS)]
     prompt = tool("p", *sends("p", {"n": 1}, "prompts/get", {"name": "p", "arguments": {"n": "1"}}))
-    found = run_spec(tmp_path, resources=resources, prompts=[prompt])
+    found = run_spec(tmp_path, resources=resources, prompts=[prompt], test_config={"check_protocol": False})
     assert [verdict.failures for verdict in found.values()] == [[]] * 6
 
 

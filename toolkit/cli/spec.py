@@ -46,8 +46,9 @@ def run(
         bool, Option("--verbose", "-v", help="Show every script's result and prints.")
     ] = False,
     backend: Backend = None,
+    strict: Annotated[bool, Option("--strict", help="Fail on warnings, and on what is not checked.")] = False,
 ) -> None:
-    """Run specs. Each starts its server on this machine, outside any sandbox."""
+    """Run specs. Each runs its server and its commands on this machine, outside any sandbox."""
     import asyncio
 
     from toolkit.specs import reports, results
@@ -64,7 +65,7 @@ def run(
     jobs = runner.plan(suites, tag or (), keyword)
     view, outcome = Terminal(sum(len(job.cases) for job in jobs), verbose=verbose), results.Run()
     options = runner.Options(
-        backends.read_choice(backend), update_snapshot, view.suite, view.verdict, view.progress
+        backends.read_choice(backend), update_snapshot, view.suite, view.verdict, view.progress, strict=strict
     )
 
     async def until_stopped() -> None:
@@ -114,8 +115,13 @@ def check(paths: Paths, backend: Backend = None) -> None:
 @app.command(context_settings={"allow_interspersed_args": False})
 def init(
     command: Annotated[
-        list[str], Argument(metavar="-- COMMAND...", help="The command that starts the server.")
-    ],
+        list[str] | None, Argument(metavar="[-- COMMAND...]", help="The command that starts the server.")
+    ] = None,
+    url: Annotated[str, Option("--url", metavar="URL", help="The server's Streamable HTTP endpoint.")] = "",
+    header: Annotated[
+        list[str] | None,
+        Option(metavar="NAME:VALUE", help="A header for --url. Write a secret as ${VARIABLE}. Repeatable."),
+    ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="A new file to write. Default: stdout.")] = None,
 ) -> None:
     """Write a starting spec from a live server's tool list. Calls no tool."""
@@ -123,9 +129,11 @@ def init(
 
     from toolkit.specs import files, starter
 
+    if not (command or url):
+        raise InputError("Give the server's command after --, or its --url.")
     if out:
         files.check_new(out)
-    text = asyncio.run(starter.starting_spec(command))
+    text = asyncio.run(starter.starting_spec(command or [], url, header or []))
     if out:
         files.write_file(out, text)
         _say(f"Wrote {out}.")

@@ -7,12 +7,19 @@ import json
 import httpx2
 
 from toolkit.mcp_client.reply import load_json
-from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, ServerError, Target
+from toolkit.mcp_client.stdio import Stdio
+from toolkit.mcp_client.transport import MAX_MESSAGE, Listener, Message, NotListening, ServerError, Target
 from toolkit.text import check_json_size
 
 _SESSION = "mcp-session-id"
 _VERSION = "mcp-protocol-version"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_STILL_STARTING = (502, 503)
+
+
+def _may_be_starting(error: httpx2.HTTPError) -> bool:
+    """A forwarded port, such as a container's, accepts a connection and drops it until the server is up."""
+    return isinstance(error, httpx2.NetworkError | httpx2.RemoteProtocolError) and "[SSL" not in str(error)
 
 
 class Http:
@@ -21,6 +28,13 @@ class Http:
         self._session: dict[str, str] = {}
         self._version: dict[str, str] = {}
         self._client: httpx2.AsyncClient | None = None
+        self._process = Stdio(target, []) if any(target.command) else None
+        self.listening = asyncio.Event()
+        self._hide = target.redactor.text
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.exit_code if self._process else None
 
     async def open(self, listener: Listener) -> None:
         self._listener = listener
@@ -33,7 +47,36 @@ class Http:
                 trust_env=httpx2.URL(self._target.url).host not in _LOOPBACK,
             )
         except (httpx2.InvalidURL, ImportError, ValueError) as error:
-            raise ServerError(f"the URL, or a proxy setting, cannot be used: {error}") from None
+            raise ServerError(
+                f"the URL, or a proxy setting, cannot be used: {self._hide(str(error))}"
+            ) from None
+        if self._process:
+            await self._refuse_taken_address()
+            await self._process.open(listener)
+
+    async def _refuse_taken_address(self) -> None:
+        """Otherwise the tests could pass against a server that is left from some earlier run."""
+        url = httpx2.URL(self._target.url)
+        try:
+            async with asyncio.timeout(1):
+                port = url.port or (443 if url.scheme == "https" else 80)
+                _, writer = await asyncio.open_connection(url.host, port)
+        except (OSError, OverflowError):
+            return
+        writer.close()
+        raise ServerError("something already listens at 'url'; stop it, or use ${run.port} as the port")
+
+    async def listen(self) -> None:
+        """Read the stream on which a server sends what belongs to no request. It need not offer one."""
+        assert self._client is not None
+        with contextlib.suppress(httpx2.HTTPError, ValueError):
+            headers = self._session | self._version
+            async with self._client.stream("GET", self._target.url, headers=headers) as response:
+                self.listening.set()
+                async for event in httpx2.EventSource(response, MAX_MESSAGE):
+                    if event.data and event.event == "message":
+                        self._listener.receive(event.data)
+        self.listening.set()
 
     async def send(self, message: Message, headers: dict[str, str]) -> None:
         if self._client is None:
@@ -49,13 +92,18 @@ class Http:
                 if _SESSION in response.headers:
                     self._session = {_SESSION: response.headers[_SESSION]}
                 if awaited is None:
+                    if not response.is_success and message.get("method") == "notifications/initialized":
+                        status = response.status_code
+                        self._listener.client.fault(f"notifications/initialized got HTTP {status}")
                     return
                 if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
                     await self._stream(self._client, response, awaited)
                 else:
                     await self._body(response, awaited)
         except httpx2.HTTPError as error:
-            raise ServerError(f"the HTTP request failed: {str(error) or type(error).__name__}") from None
+            kind = NotListening if _may_be_starting(error) else ServerError
+            cause = self._hide(str(error)) or type(error).__name__
+            raise kind(f"the HTTP request failed: {cause}", self.stderr()) from None
         except ValueError as error:
             raise ServerError(f"the server sent a broken message: {error}") from None
 
@@ -92,7 +140,9 @@ class Http:
         check_json_size(bytes(body))
         with contextlib.suppress(ValueError):
             self._listener.receive(bytes(body))
-            if self._listener.awaits(awaited):
+            if not self._listener.awaits(awaited):
+                self._check_framing(response, bytes(body))
+            else:
                 # The error for a request that was refused unread has no id, but it is the answer.
                 refusal = load_json(bytes(body))
                 if isinstance(refusal, dict) and isinstance(refusal.get("error"), dict):
@@ -100,12 +150,19 @@ class Http:
         if self._listener.awaits(awaited):
             moved = f" to {response.headers['location']}" if response.has_redirect_location else ""
             status = f"HTTP {response.status_code} {response.reason_phrase}{moved}"
-            raise ServerError(
-                f"the server answered {status}, with no JSON-RPC reply: {body.decode(errors='replace')}"
-            )
+            kind = NotListening if response.status_code in _STILL_STARTING else ServerError
+            said = self._hide(body.decode(errors="replace"))
+            raise kind(f"the server answered {self._hide(status)}, with no JSON-RPC reply: {said}")
+
+    def _check_framing(self, response: httpx2.Response, body: bytes) -> None:
+        if not response.is_success:
+            if "result" in load_json(body):
+                self._listener.client.fault(f"a result came with HTTP {response.status_code}")
+        elif not response.headers.get("content-type", "").lower().startswith("application/json"):
+            self._listener.client.fault("a reply's content type is not JSON or an event stream")
 
     def stderr(self) -> str:
-        return ""
+        return self._process.stderr() if self._process else ""
 
     async def close(self, *, politely: bool) -> None:
         client, self._client = self._client, None
@@ -120,3 +177,5 @@ class Http:
                     )
         finally:
             await client.aclose()
+            if self._process:
+                await self._process.close(politely=politely)

@@ -5,7 +5,7 @@ Data is redacted as data, before it is cut or escaped, so no encoding and no hal
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -16,8 +16,14 @@ _ALWAYS_LENGTH = 8
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
-        """Each secret is a label and a value."""
+    def __init__(self, secrets: Iterable[tuple[str, str]] = (), written: Collection[str] = ()) -> None:
+        """Each secret is a label and a value. `written` are the values that the spec itself spells out."""
+        secrets = list(secrets)
+        words = {value for value in written if len(value) < _ALWAYS_LENGTH}
+        self.for_spec: Redactor = (
+            Redactor(each for each in secrets if each[1] not in words) if words else self
+        )
+        """For the spec's own text, where a short setting such as `error` is only a word."""
         self._labels: dict[str, str] = {}
         for label, value in secrets:
             for part in {value, *(line.strip() for line in value.splitlines())}:
@@ -35,11 +41,12 @@ class Redactor:
     def text(self, text: str) -> str:
         return self._pattern.sub(lambda found: self._labels[found[0]], text) if self._labels else text
 
-    def data(self, value: Any) -> Any:
+    def data(self, value: Any, keys: "Redactor | None" = None) -> Any:
+        """`keys` redacts the keys of objects, in place of this redactor."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
-            return {self.text(key): self.data(inner) for key, inner in value.items()}
+            return {(keys or self).text(key): self.data(inner, keys) for key, inner in value.items()}
         if isinstance(value, list):
-            return [self.data(inner) for inner in value]
+            return [self.data(inner, keys) for inner in value]
         return self._labels.get(str(value), value) if type(value) in (int, float) else value

@@ -46,6 +46,8 @@ class Reply:
     error: dict[str, Any] | None = None
     duration_ms: float = 0.0
     progress_updates: int = 0
+    envelope: dict[str, Any] | None = None
+    """The rest of the message, which should be `jsonrpc` and `id` alone."""
 
     @property
     def content(self) -> list[Any] | None:

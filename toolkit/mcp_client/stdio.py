@@ -25,18 +25,21 @@ class Stdio(asyncio.SubprocessProtocol):
         self._line = bytearray()
         self._stderr = bytearray()
         self._strayed = False
+        self._signalled = False
+        self.exit_code: int | None = None
+        """Set if the process ended with no signal from us."""
         self._gone = asyncio.Event()
 
     async def open(self, listener: Listener) -> None:
         self._listener = listener
         target, env = self._target, os.environ | self._target.env
-        program = target.command[0]
+        program, hide = target.command[0], target.redactor.for_spec.text
         if target.cwd and not os.path.isdir(target.cwd):
-            raise ServerError(f"working_dir {target.cwd} is not a folder")
+            raise ServerError(f"working_dir {hide(target.cwd)} is not a folder")
         located = os.path.join(target.cwd or "", program) if "/" in program else program
         if not shutil.which(located, path=env.get("PATH")):
             hint = "; put its arguments in 'args'" if " " in program else ""
-            raise ServerError(f"the command '{program}' was not found, or is not executable{hint}")
+            raise ServerError(f"the command '{hide(program)}' was not found, or is not executable{hint}")
         theirs, self._lifeline = os.pipe()
         try:
             self._process, _ = await asyncio.get_running_loop().subprocess_exec(
@@ -48,7 +51,7 @@ class Stdio(asyncio.SubprocessProtocol):
                 start_new_session=True,
             )
         except (OSError, ValueError) as error:
-            raise ServerError(f"the command '{program}' could not be run: {error}") from None
+            raise ServerError(f"the command '{hide(program)}' could not be run: {hide(str(error))}") from None
         finally:
             os.close(theirs)
 
@@ -62,7 +65,7 @@ class Stdio(asyncio.SubprocessProtocol):
             self._stdin().write(json.dumps(message).encode() + b"\n")
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
+        if fd == 2 or self._target.url:  # An HTTP server's stdout is only its log.
             self._stderr += data
             if len(self._stderr) > STDERR_TAIL:
                 # Cutting at a line's end leaves no half of a secret.
@@ -87,7 +90,7 @@ class Stdio(asyncio.SubprocessProtocol):
                 self._listener.lost(f"the server sent a broken message: {error}")
             elif not self._strayed:
                 self._strayed = True
-                text = line.decode(errors="replace")
+                text = self._target.redactor.text(line.decode(errors="replace"))
                 self._warnings.append(
                     f"the server wrote lines to stdout that are not JSON-RPC, first: {text}"
                 )
@@ -99,6 +102,8 @@ class Stdio(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         code = abs(self._process.get_returncode() or 0) if self._process else 0
         killed = f" ({signal.Signals(code - 128).name})" if code - 128 in set(signal.Signals) else ""
+        if not self._signalled:
+            self.exit_code = code
         self._gone.set()
         self._listener.lost(f"the server exited with code {code}{killed}")
 
@@ -117,11 +122,14 @@ class Stdio(asyncio.SubprocessProtocol):
         try:
             if self._process and politely:
                 self._stdin().close()
-                if not await self._wait(min(_EXIT_GRACE, self._target.shutdown_timeout)):
+                grace = 0 if self._target.url else min(_EXIT_GRACE, self._target.shutdown_timeout)
+                if not await self._wait(grace):
+                    self._signalled = True
                     with contextlib.suppress(BrokenPipeError):
                         os.write(lifeline, b"!")
                     await self._wait(self._target.shutdown_timeout)
         finally:
+            self._signalled = True
             os.close(lifeline)
             if self._process:
                 await self._wait(10)

@@ -1,8 +1,8 @@
 """The spec format. `toolkit spec schema` is made from these classes, so editors show their docstrings."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_serializer
 
 from toolkit.specs.document import as_text
 
@@ -21,6 +21,14 @@ def _word(value: object) -> object:
 
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _one_or_more(value: object) -> object:
+    return value if isinstance(value, list) else [value]
+
+
+def _path_alone(value: object) -> object:
+    return {"path": value} if isinstance(value, str) else value
 
 
 Word = BeforeValidator(_word)
@@ -81,6 +89,73 @@ class FieldCheck(Section):
     min_length: Count | None = None
     max_length: Count | None = None
     array_length: Count | None = None
+    not_contains: Any = None
+    """The opposite of `contains`."""
+    absent: bool = False
+    """If true, the path must find nothing."""
+    each: Annotated[
+        list["ItemCheck"],
+        BeforeValidator(_one_or_more, json_schema_input_type=Union[list["ItemCheck"], "ItemCheck"]),
+    ] = Field(default_factory=list)
+    """Checks on every item of a list."""
+
+
+class ItemCheck(FieldCheck):
+    """Checks on one item of a list."""
+
+    path: str = "$"
+    """A JSONPath into the item."""
+
+
+FieldCheck.model_rebuild()
+
+
+class Capture(Section):
+    closed = True
+
+    path: str = "$[0].text"
+    pattern: Text | None = None
+    """A regular expression. Its first group is captured, or the whole match if it has none."""
+
+    @model_serializer
+    def _as_written(self) -> str | dict[str, str]:
+        return self.path if self.pattern is None else {"path": self.path, "pattern": self.pattern}
+
+
+Captures = dict[str, Annotated[Capture, BeforeValidator(_path_alone, json_schema_input_type=str | Capture)]]
+
+
+class Step(Section):
+    """A tool call, or a command that runs on this machine."""
+
+    closed = True
+
+    tool: Text = ""
+    input: dict[str, Any] = Field(default_factory=dict)
+    capture: Captures = Field(default_factory=dict)
+    command: Text = ""
+    args: list[Text] = Field(default_factory=list)
+    working_dir: Text = ""
+    """Relative to the spec. Default: the current folder."""
+    required: bool = True
+    """If false, the step may fail."""
+
+
+Answer = str | dict[str, Any]
+AnswerList = Annotated[list[Any], BeforeValidator(_one_or_more, json_schema_input_type=list[Answer] | Answer)]
+
+
+class Answers(Section):
+    """What to say when the server asks."""
+
+    closed = True
+
+    sampling: AnswerList | None = None
+    """The model's text, a whole result, or {error: {code, message}}. A list is used in order."""
+    elicitation: AnswerList | None = None
+    """`decline`, `cancel`, or {action: accept, content: {...}}. A list is used in order."""
+    roots: AnswerList | None = None
+    """Each is a folder, a file:// URI, or {uri, name}."""
 
 
 class Expected(Section):
@@ -106,7 +181,11 @@ class Expected(Section):
     """A JSON Schema for the result, or for its content list if the schema's type is array."""
     schema_file: FileName | None = None
     """A file that holds such a schema, relative to the spec."""
+    structured_schema: dict[str, Any] | None = None
+    """A JSON Schema for the structured content."""
     fields: list[FieldCheck] = Field(default_factory=list)
+    asked: list[FieldCheck] = Field(default_factory=list)
+    """Checks on what the server asked: $.sampling, $.elicitation and $.roots list its requests' params."""
     allow_extra_fields: bool = True
     """If false, the objects that `fields` reach into may have no key that no path names."""
     progress_expected: bool = False
@@ -132,6 +211,10 @@ class Overrides(Section):
 
     timeout_override_ms: Milliseconds | None = None
     retry_attempts: Retries | None = None
+    check_protocol: bool | None = None
+    """If false, the reply is not checked against the protocol or the server's own declarations."""
+    allow_warnings: bool = False
+    """If true, this test's warnings do not fail it under --strict."""
 
 
 class Test(Section):
@@ -143,16 +226,22 @@ class Test(Section):
     name: Name
     description: Text = ""
     input: dict[str, Any] = Field(default_factory=dict)
-    """The arguments. ${capture.NAME} stands for a value that another test captured."""
+    """The arguments. ${capture.NAME} stands for a value that another test captured, ${env.NAME} for a
+    variable, and ${run.temp} for the run's temporary folder."""
     expected: Expected = Field(default_factory=Expected)
     performance: Performance = Field(default_factory=Performance)
     tags: Names = Field(default_factory=list)
-    skip: bool = False
+    skip: bool | str = Field(default=False, union_mode="left_to_right")
+    """True, or the reason."""
     dependencies: Names = Field(default_factory=list)
     """Tests that must pass first."""
     validation_scripts: Names = Field(default_factory=list)
-    capture: dict[str, str] = Field(default_factory=dict)
-    """Names for values of this reply, each with its JSONPath."""
+    capture: Captures = Field(default_factory=dict)
+    """Names for values of this reply, each with its JSONPath, or with {path, pattern}."""
+    setup: list[Step] = Field(default_factory=list)
+    teardown: list[Step] = Field(default_factory=list)
+    """Runs however the test ends."""
+    answers: Answers = Field(default_factory=Answers)
     custom_data: Any = Field(default_factory=dict)
     """Scripts see this as context.custom_data."""
     test_config: Overrides = Field(default_factory=Overrides)
@@ -189,7 +278,7 @@ class Resource(Section):
 
 
 class Server(Section):
-    """A command to start, or a URL to connect to. ${NAME} and ${NAME:-default} read the environment."""
+    """A command to start, a URL to connect to, or both. ${NAME} and ${NAME:-default} read the environment."""
 
     command: Text = ""
     args: list[Text] = Field(default_factory=list)
@@ -266,6 +355,8 @@ class RunConfig(Section):
     max_concurrency: Annotated[int, Field(ge=1, le=256)] = 4
     fail_fast: bool = False
     retry: Retry = Retry(max_retries=0)
+    check_protocol: bool = True
+    """If false, nothing is checked against the protocol or the server's own declarations."""
 
 
 class Spec(Section):
@@ -278,6 +369,11 @@ class Spec(Section):
     server: Server
     snapshot: FileName = ""
     """A file, relative to the spec, that the server's tool list must match."""
+    setup: list[Step] = Field(default_factory=list)
+    """Runs before the tests. The server starts at the first tool call."""
+    teardown: list[Step] = Field(default_factory=list)
+    """Runs however the run ends. The server stops after the last tool call."""
+    answers: Answers = Field(default_factory=Answers)
     tools: list[Tool] = Field(default_factory=list)
     resources: list[Resource] = Field(default_factory=list)
     prompts: list[Prompt] = Field(default_factory=list)

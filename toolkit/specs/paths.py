@@ -1,13 +1,18 @@
 """The values that a JSONPath finds in a server's reply."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
 
 import jsonpath
+from jsonpath.segments import JSONPathChildSegment
+from jsonpath.selectors import IndexSelector, NameSelector
 
 from toolkit.mcp_client.reply import Reply
+
+Path = jsonpath.JSONPath | jsonpath.CompoundJSONPath
+Match = jsonpath.JSONPathMatch
 
 MAX_PATH = 1000
 
@@ -15,7 +20,7 @@ _INTO_LIST = re.compile(r"\$\.?\[\s*[^'\"\s]")
 
 
 @lru_cache(maxsize=4096)
-def compile_path(path: str) -> jsonpath.JSONPath | jsonpath.CompoundJSONPath:
+def compile_path(path: str) -> Path:
     """Raises ValueError, with the cause."""
     if not path.startswith("$"):
         raise ValueError("it must start with $")
@@ -29,13 +34,60 @@ def compile_path(path: str) -> jsonpath.JSONPath | jsonpath.CompoundJSONPath:
         raise ValueError(str(error.args[0]) if error.args else type(error).__name__) from None
 
 
-def _roots(reply: Reply, path: str) -> Iterator[Any]:
+def roots(reply: Reply, path: str) -> Iterator[Any]:
+    """What a path is tried on, in order. The script harnesses try the same roots."""
     yield reply.content if _INTO_LIST.match(path) and reply.content is not None else reply.whole
     yield from (data for data in reply.returned if isinstance(data, dict | list))
     yield from ({"result": data} for data in reply.returned)
 
 
-def find(reply: Reply, path: str) -> list[jsonpath.JSONPathMatch]:
-    """The matches in the first root that has any. The script harnesses try the same roots."""
+def _matches(compiled: Path, root: Any) -> list[Match]:
+    if not isinstance(root, str):
+        return list(compiled.finditer(root))
+    # The library would parse text as JSON. No path goes further into a text than `$`.
+    return [
+        Match(filter_context={}, obj=root, parent=None, path="$", parts=(), root=root)
+        for _ in compiled.finditer(0)
+    ]
+
+
+def search(candidates: Iterable[Any], path: str) -> list[Match]:
+    """The matches in the first root that has any."""
     compiled = compile_path(path)
-    return next((found for root in _roots(reply, path) if (found := list(compiled.finditer(root)))), [])
+    return next((found for root in candidates if (found := _matches(compiled, root))), [])
+
+
+def find(reply: Reply, path: str) -> list[Match]:
+    return search(roots(reply, path), path)
+
+
+def _names_one_child(segment: object) -> bool:
+    return isinstance(segment, JSONPathChildSegment) and all(
+        isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors
+    )
+
+
+def passed_over(root: Any, path: str) -> int:
+    """Count the values that a path reached, and dropped because they lack its next name or index."""
+    compiled = compile_path(path)
+    if not isinstance(compiled, jsonpath.JSONPath):
+        return 0
+    nodes, dropped = _matches(compile_path("$"), root), 0
+    for segment in compiled.segments:
+        children = [list(segment.resolve([node])) for node in nodes]
+        if _names_one_child(segment):
+            dropped += sum(len(found) < len(segment.selectors) for found in children)
+        nodes = [child for found in children for child in found]
+    return dropped
+
+
+def has_holder(candidates: Iterable[Any], path: str) -> bool:
+    """Whether a root has the object or list in which a path's last name, index or filter would look."""
+    compiled = compile_path(path)
+    if not isinstance(compiled, jsonpath.JSONPath):
+        return True
+    segments = list(compiled.segments)
+    # In `$.items[?@.id == 1].name`, to find no item is an answer, so the holder is the list.
+    searching = [n for n, segment in enumerate(segments) if not _names_one_child(segment)]
+    holder = jsonpath.JSONPath(env=compiled.env, segments=segments[: searching[0] if searching else -1])
+    return any(isinstance(found.obj, dict | list) for root in candidates for found in _matches(holder, root))

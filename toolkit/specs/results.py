@@ -17,6 +17,8 @@ class Failure:
     path: str | None = None
     expected: Any = None
     actual: Any = None
+    difference: str | None = None
+    """Where two long values first differ."""
 
 
 @dataclass
@@ -32,6 +34,7 @@ class ScriptResult:
     error: str | None = None
     error_line: int | None = None
     prints: str = ""
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def said(self) -> str:
@@ -57,6 +60,8 @@ class Verdict:
     warnings: list[str] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     stderr: str = ""
+    request: Any = None
+    """The method and the params that were sent."""
 
     @property
     def bad(self) -> bool:
@@ -110,6 +115,8 @@ class Run:
             "skipped": count["skipped"],
             "failed_checks": failed_checks,
             "not_checked": sum(len(verdict.not_checked) for verdict in tests + checks),
+            "warnings": sum(len(each.warnings) for each in (*tests, *checks))
+            + sum(len(suite.warnings) for suite in self.suites),
             "interrupted": self.interrupted,
             "started": self.started,
             "duration_ms": round(sum(suite.duration_ms for suite in self.suites), 3),

@@ -1,6 +1,9 @@
 """JSON Schema: vetting a spec's schema, and applying it. A `$ref` reaches only into its own schema."""
 
+import base64
+import re
 from collections.abc import Iterator
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -14,6 +17,7 @@ from toolkit.specs.findings import nearest
 MAX_VIOLATIONS = 10
 
 _FORMATS = FormatChecker(["date", "email", "ipv4", "ipv6", "uuid"])
+_DATE_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d(:?\d\d)?)", re.IGNORECASE)
 # Keywords that no validator handles by their own name.
 _OTHER_KEYWORDS = {
     *("$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary", "$comment"),
@@ -21,6 +25,26 @@ _OTHER_KEYWORDS = {
     *("readOnly", "writeOnly", "then", "else", "minContains", "maxContains", "required"),
     *("exclusiveMinimum", "exclusiveMaximum", "contentEncoding", "contentMediaType", "contentSchema"),
 }
+
+
+@_FORMATS.checks("date-time", raises=ValueError)
+def _is_date_time(value: object) -> bool:
+    return not isinstance(value, str) or bool(
+        _DATE_TIME.fullmatch(value) and datetime.fromisoformat(value.upper())
+    )
+
+
+@_FORMATS.checks("uri")
+def _is_uri(value: object) -> bool:
+    return not isinstance(value, str) or bool(re.fullmatch(r"[A-Za-z][A-Za-z0-9+.-]*:\S*", value))
+
+
+@_FORMATS.checks("byte", raises=ValueError)
+def _is_base64(value: object) -> bool:
+    if isinstance(value, str):
+        text = "".join(value.split())  # Clients accept line breaks, and missing padding.
+        base64.b64decode(text if "=" in text else text + "=" * (-len(text) % 4), validate=True)
+    return True
 
 
 def _dialect(schema: dict[str, Any]) -> Any:
@@ -64,9 +88,50 @@ def vet(schema: dict[str, Any]) -> list[str]:
     return list(dict.fromkeys(unchecked))
 
 
+def mistake(schema: dict[str, Any]) -> tuple[str, Any] | None:
+    """Return the path and the value of what keeps a server's schema from being a JSON Schema."""
+    try:
+        _dialect(schema).check_schema(schema, format_checker=None)  # Its patterns need not be Python's.
+    except SchemaError as error:
+        return error.json_path, error.instance
+    return None
+
+
+def unused_parts(schema: dict[str, Any], value: Any) -> Iterator[str]:
+    """Describe each part of a schema that was applied to values in which it had nothing to look at."""
+    resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))
+
+    def walk(part: Any, values: list[Any], path: str) -> Iterator[str]:
+        if not (isinstance(part, dict) and values):
+            return
+        if str(part.get("$ref")).startswith("#/") and path == "$":
+            yield from walk(resolver.lookup(part["$ref"]).contents, values, path)
+        elif str(part.get("$ref")).startswith("#/"):
+            # Deeper down, an empty object is the usual end of a schema that refers to itself.
+            yield from walk(resolver.lookup(part["$ref"]).contents, [it for it in values if it], path)
+        for inner in part.get("allOf", ()):
+            yield from walk(inner, values, path)
+        objects = [it for it in values if isinstance(it, dict)]
+        lists = [it for it in values if isinstance(it, list)]
+        if (properties := part.get("properties")) and (objects or "type" not in part):
+            if not any(name in it for it in objects for name in properties):
+                yield f"none of its properties ({', '.join(list(properties)[:5])}) is in the value at {path}"
+            for name, inner in properties.items():
+                yield from walk(inner, [it[name] for it in objects if name in it], f"{path}.{name}")
+        elif "items" in part and (lists or "type" not in part):
+            if not any(lists):
+                yield f"it describes items, and the value at {path} has none"
+            yield from walk(part["items"], [item for it in lists for item in it], f"{path}[*]")
+
+    yield from walk(schema, [value], "$")
+
+
 def violations(schema: dict[str, Any], value: Any) -> Iterator[tuple[str, Any, Any]]:
     """Yield the path, the rule that was broken, and the value there."""
     validator = _dialect(schema)(schema, registry=Registry(), format_checker=_FORMATS)
     for error in islice(validator.iter_errors(value), MAX_VIOLATIONS):
-        rule = {error.validator: error.validator_value} if error.validator else False
+        rule: Any = {error.validator: error.validator_value} if error.validator else False
+        if error.validator == "required" and isinstance(error.validator_value, list):
+            present: Any = error.instance
+            rule = {"required": [key for key in error.validator_value if key not in present]}
         yield error.json_path, rule, error.instance

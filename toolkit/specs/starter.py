@@ -1,21 +1,29 @@
 """A first spec, from a live server's tool list."""
 
 import re
+import tempfile
+from dataclasses import replace
 from typing import Any
 
 import yaml
 
 from toolkit.errors import InputError
+from toolkit.mcp_client.reply import Reply
 from toolkit.mcp_client.server import Server
 from toolkit.mcp_client.transport import ServerError, Target
+from toolkit.specs import variables
+from toolkit.specs.checks import Checks, Exchange, Rule
+from toolkit.specs.examples import Example
+from toolkit.specs.load.loading import load_text
 from toolkit.specs.model import Capabilities
 from toolkit.specs.reports.words import visible
+from toolkit.specs.run.checker import Checker
+from toolkit.specs.run.target import resolve
 
 _HEADER = """\
 # Replace the example inputs, and add checks under `expected`.
-# A tool that does not declare itself read-only has `skip: true`: remove that once its input is safe to send.
+# A test with `skip` says why: remove that line once its input is real, and safe to send.
 """
-_PLACEHOLDERS = {"string": "example", "number": 1, "integer": 1, "boolean": True, "array": [], "null": None}
 
 
 class _Dumper(yaml.SafeDumper):
@@ -32,51 +40,77 @@ def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
-def _example(schema: Any) -> Any:
+def _dump(spec: dict[str, Any]) -> str:
+    return yaml.dump(spec, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)
+
+
+async def _input(schema: Any, checker: Checker) -> tuple[dict[str, Any], str]:
+    """Return an input, and the reason not to send it, if there is one."""
     if not isinstance(schema, dict):
-        return "example"
-    for key in ("const", "default"):
-        if schema.get(key) is not None:
-            return schema[key]
-    for key in ("examples", "enum", "anyOf", "oneOf"):
-        if isinstance(choices := schema.get(key), list) and choices:
-            return _example(choices[0]) if key.endswith("Of") else choices[0]
-    kind = schema.get("type")
-    kind = str(kind[0] if isinstance(kind, list) and kind else kind)
-    properties, required = schema.get("properties"), schema.get("required")
-    if isinstance(properties, dict) and isinstance(required, list):
-        return {name: _example(inner) for name, inner in properties.items() if name in required}
-    if kind in ("number", "integer"):
-        return schema.get("minimum", 1)
-    return _PLACEHOLDERS.get(kind, {})
+        return {}, ""
+    try:
+        example = Example({"type": "object"} | schema)
+    except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError):
+        return {}, "no input could be made from the tool's schema"
+    arguments = example.value if isinstance(example.value, dict) else {}
+    checks = Checks(Rule(False, 0), input_schema=Rule(schema, 0))
+    judgement = await checker.judge(checks, Exchange(Reply({}), arguments))
+    if judgement.warnings or judgement.not_checked:
+        return arguments, "this input may not fit the tool's schema"
+    return arguments, f"give a real value for {', '.join(example.made_up)}" if example.made_up else ""
 
 
-def _tool(tool: dict[str, Any]) -> dict[str, Any]:
-    hints, arguments = tool.get("annotations"), _example(tool.get("inputSchema"))
+async def _tool(tool: dict[str, Any], checker: Checker) -> dict[str, Any]:
+    hints, (arguments, doubt) = tool.get("annotations"), await _input(tool.get("inputSchema"), checker)
+    read_only = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+    reasons = [doubt, "" if read_only else "the tool does not declare itself read-only"]
     test: dict[str, Any] = {"name": "succeeds"}
-    if not (isinstance(hints, dict) and hints.get("readOnlyHint") is True):
-        test["skip"] = True
-    test |= {"input": arguments if isinstance(arguments, dict) else {}, "expected": {"error": False}}
+    if any(reasons):
+        test["skip"] = "; ".join(filter(None, reasons))
+    # The server wrote these values, so none may read a variable of ours.
+    test |= {"input": variables.escaped(arguments), "expected": {"error": False}}
     summary = str(tool.get("description") or "").strip().partition("\n")[0][:200]
     return {"name": tool["name"], **({"description": summary} if summary else {}), "tests": [test]}
 
 
-async def starting_spec(command: list[str]) -> str:
+def _server(command: list[str], url: str, headers: list[str]) -> dict[str, Any]:
+    section: dict[str, Any] = {}
+    if command:
+        variable = r"\$(?=\{(env\.)?[A-Za-z_]\w*(:-[^}]*)?\})"
+        program, *arguments = (re.sub(variable, "$$", word) for word in command)
+        section |= {"command": program, "args": arguments}
+    if url:
+        section["url"] = url
+    if headers:
+        if not url or not all(":" in header for header in headers):
+            raise InputError("--header takes NAME:VALUE, and goes with --url.")
+        section["headers"] = {name: value.strip() for name, _, value in (it.partition(":") for it in headers)}
+    return section
+
+
+async def starting_spec(command: list[str], url: str, headers: list[str]) -> str:
     """No tool is called."""
-    target = Target(command)
-    server = Server(target, [])
+    section = _server(command, url, headers)
+    with tempfile.TemporaryDirectory(prefix="toolkit-spec-") as temp:
+        target, _ = resolve(load_text(_dump({"name": "new", "server": section})), temp=temp)
+        return _HEADER + _dump(await _spec(replace(target, wait_for_url=bool(command)), section))
+
+
+async def _spec(target: Target, section: dict[str, Any]) -> dict[str, Any]:
+    server, checker = Server(target, []), Checker()
     try:
         connection = await server.connection()
         tools = await connection.tools(target.startup_timeout) if "tools" in connection.capabilities else []
+        entries = [await _tool(tool, checker) for tool in tools]
     except ServerError as error:
         raise InputError(visible(f"No spec was written: {error}.\n{error.stderr[-2000:]}".strip())) from None
     finally:
         await server.close()
-    program, *arguments = (re.sub(r"\$(?=\{[A-Za-z_]\w*(:-[^}]*)?\})", "$$", word) for word in command)
-    spec = {
-        "name": str(connection.info.get("name") or command[0]),
+        await checker.close()
+    return {
+        "name": str(connection.info.get("name") or section.get("command", "server")),
         "capabilities": {name: True for name in Capabilities.model_fields if name in connection.capabilities},
-        "server": {"command": program, "args": arguments},
-        "tools": [_tool(tool) for tool in tools],
+        "server": section,
+        "test_config": {"max_concurrency": 1},
+        "tools": entries,
     }
-    return _HEADER + yaml.dump(spec, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=110)

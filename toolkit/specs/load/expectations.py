@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.errors import InputError
-from toolkit.specs.checks import FIELD_RULES, Checks, FieldRules, Rule
+from toolkit.specs.checks import FIELD_RULES, CaptureRule, Checks, FieldRules, Rule
 from toolkit.specs.document import MAX_BYTES, Location, parse
 from toolkit.specs.findings import Findings
-from toolkit.specs.model import ErrorTest, FieldCheck, Section, Test
+from toolkit.specs.model import Capture, ErrorTest, FieldCheck, Section, Step, Test
 from toolkit.specs.paths import compile_path
+from toolkit.specs.suite import Action
 from toolkit.text import read_text
 
 
@@ -47,9 +48,8 @@ class Expectations:
             checks.error_text = self._rule(expected.error_message_contains, (*here, "error_message_contains"))
         self._timing(test, at, checks)
         checks.fields = [self._field(each, (*here, "fields", n)) for n, each in enumerate(expected.fields)]
-        checks.captures = {
-            name: self._path(path, (*at, "capture", name)) for name, path in test.capture.items()
-        }
+        checks.asked = [self._field(each, (*here, "asked", n)) for n, each in enumerate(expected.asked)]
+        checks.captures = self._captures(test.capture, at)
         if not expected.allow_extra_fields:
             if checks.fields:
                 checks.no_extra_fields = self._rule(True, (*here, "allow_extra_fields"))
@@ -60,7 +60,33 @@ class Expectations:
             if schema is not None:
                 unchecked += self._vet(schema, (*here, key))
                 checks.schemas.append(self._rule(schema, (*here, key)))
+        if (schema := expected.structured_schema) is not None:
+            unchecked += self._vet(schema, (*here, "structured_schema"))
+            checks.structured_schema = self._rule(schema, (*here, "structured_schema"))
         return checks, unchecked
+
+    def actions(self, steps: list[Step], at: Location) -> list[Action]:
+        actions = []
+        for n, step in enumerate(steps):
+            here = (*at, n)
+            if bool(step.tool) == bool(step.command):
+                self._findings.error(here, "a step needs either 'tool' or 'command', and not both")
+            other, keys = (
+                ("command", ("args", "working_dir")) if step.tool else ("tool", ("input", "capture"))
+            )
+            for key in step.model_fields_set.intersection(keys):
+                self._findings.error((*here, key), f"'{key}' goes with '{other}'")
+            checks = Checks(self._rule(False, here), captures=self._captures(step.capture, here))
+            actions.append(Action(step, here, checks))
+        return actions
+
+    def _captures(self, captures: dict[str, Capture], at: Location) -> dict[str, CaptureRule]:
+        for name, capture in captures.items():
+            self._check_pattern(capture.pattern, (*at, "capture", name, "pattern"))
+        return {
+            name: CaptureRule(self._path(capture.path, (*at, "capture", name)), capture.pattern)
+            for name, capture in captures.items()
+        }
 
     def _timing(self, test: Test, at: Location, checks: Checks) -> None:
         def given(*keys: tuple[str, str]) -> list[Rule]:
@@ -83,18 +109,23 @@ class Expectations:
             self._findings.error(at, f"bad JSONPath '{path[:100]}': {error}")
         return self._rule(path, at)
 
+    def _check_pattern(self, pattern: str | None, at: Location) -> None:
+        try:
+            with warnings.catch_warnings():
+                # Python would read [[:alpha:]] as something else, and only warn.
+                warnings.simplefilter("error", FutureWarning)
+                re.compile(pattern or "")
+        except (re.error, RecursionError, OverflowError, FutureWarning) as error:
+            self._findings.error(at, f"bad pattern '{str(pattern)[:100]}': {error}")
+
     def _field(self, check: FieldCheck, at: Location) -> FieldRules:
-        if check.pattern is not None:
-            try:
-                with warnings.catch_warnings():
-                    # Python would read [[:alpha:]] as something else, and only warn.
-                    warnings.simplefilter("error", FutureWarning)
-                    re.compile(check.pattern)
-            except (re.error, RecursionError, OverflowError, FutureWarning) as error:
-                self._findings.error((*at, "pattern"), f"bad pattern '{check.pattern[:100]}': {error}")
+        self._check_pattern(check.pattern, (*at, "pattern"))
         given = [name for name in FIELD_RULES if name in check.model_fields_set]
+        if check.absent and (given or check.each):
+            self._findings.error((*at, "absent"), "'absent' leaves no value for the field's other checks")
         rules = {name: self._rule(getattr(check, name), (*at, name)) for name in given}
-        return FieldRules(self._path(check.path, (*at, "path")), check.required, rules)
+        each = [self._field(inner, (*at, "each", n)) for n, inner in enumerate(check.each)]
+        return FieldRules(self._path(check.path, (*at, "path")), check.required, rules, check.absent, each)
 
     def _schema_file(self, name: str | None, at: Location) -> Any:
         if name is None:

@@ -5,13 +5,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from toolkit.errors import InputError
+from toolkit.specs import answers, variables
 from toolkit.specs.document import MAX_BYTES, Document, Location, Problem, SpecError, parse
 from toolkit.specs.findings import Findings, suggestion
 from toolkit.specs.load import dependencies
 from toolkit.specs.load.expectations import Expectations, unchecked_keys
+from toolkit.specs.load.idle_checks import idle_checks
 from toolkit.specs.load.shape import read_spec
 from toolkit.specs.model import Prompt, Resource, Script, Server, Spec, Test, Tool
-from toolkit.specs.suite import Case, Suite
+from toolkit.specs.suite import Action, Case, Suite
 from toolkit.text import read_text
 
 MAX_LISTED = 100
@@ -87,18 +89,46 @@ def _suite(document: Document, folder: Path | None) -> Suite:
     for test, at, kind, target, template in sorted(_tests(spec), key=lambda each: document.line(each[1])):
         case = Case(test, at, kind, target, template, *expectations.read(test, at))
         _attach_scripts(case, scripts, spec.script_config.enabled, findings)
+        case.setup = expectations.actions(test.setup, (*at, "setup"))
+        case.teardown = expectations.actions(test.teardown, (*at, "teardown"))
+        case.mime_type = spec.resources[int(at[1])].mime_type if kind == "resource" else ""
+        case.warnings = list(idle_checks(case))
+        answers.check(test.answers, (*at, "answers"), findings)
         cases.append(case)
+    answers.check(spec.answers, ("answers",), findings)
+    setup = expectations.actions(spec.setup, ("setup",))
+    teardown = expectations.actions(spec.teardown, ("teardown",))
+    _check_whole(spec, cases, [*setup, *teardown], findings)
     for n, tool in enumerate(spec.tools):
         for key in unchecked_keys(tool):
             findings.warn(("tools", n, key), f"'{key}' is not checked; use a snapshot or expected.schema")
-    dependencies.link(cases, findings)
+    dependencies.link(cases, [*setup, *teardown], findings)
     cases = dependencies.order(cases, findings)
     findings.raise_errors()
     if not cases:
         findings.warn((), "the spec has no tests")
     locations = {name: at for name, (_, at) in scripts.items()}
     warnings = sorted(set(findings.warnings), key=lambda problem: (problem.line, problem.message))
-    return Suite(spec, document, folder or Path(), cases, locations, warnings)
+    return Suite(spec, document, folder or Path(), cases, locations, warnings, setup, teardown)
+
+
+def _check_whole(spec: Spec, cases: list[Case], shared: list[Action], findings: Findings) -> None:
+    config = spec.test_config
+    asked_for = "max_concurrency" in config.model_fields_set and config.max_concurrency > 1
+    if asked_for and any(case.alone for case in cases):
+        message = "tests run one at a time, because one has its own setup, teardown, answers or asked"
+        findings.warn(("test_config", "max_concurrency"), message)
+    for action in shared:
+        for name in variables.lookalikes(action.step.input):
+            findings.warn(action.at, f"${{{name}}} is sent as it is written; a variable is ${{env.NAME}}")
+    used = {
+        name for case in cases for it in (case.test, case.test.expected) for name in it.validation_scripts
+    }
+    for n, script in enumerate(spec.validation_scripts):
+        if cases and script.name not in used:
+            findings.warn(
+                ("validation_scripts", n), f"no test names the script '{script.name}', so it never runs"
+            )
 
 
 def _tests(spec: Spec) -> Iterator[tuple[Test, Location, str, str, str]]:
@@ -114,14 +144,15 @@ def _tests(spec: Spec) -> Iterator[tuple[Test, Location, str, str, str]]:
 
 
 def _check_server(server: Server, findings: Findings) -> None:
-    if bool(server.command) == bool(server.url):
-        findings.error(("server",), "the server needs either 'command' or 'url', and not both")
+    if not (server.command or server.url):
+        findings.error(("server",), "the server needs 'command' or 'url'")
         return
     transport, other = ("http", "command") if server.url else ("stdio", "url")
     if server.transport not in (None, transport):
-        findings.error(("server", "transport"), f"the transport '{server.transport}' needs '{other}'")
+        cause = "takes no 'url'" if server.command and server.url else f"needs '{other}'"
+        findings.error(("server", "transport"), f"the transport '{server.transport}' {cause}")
     for key in ("args", "env", "working_dir") if server.url else ("headers",):
-        if getattr(server, key):
+        if getattr(server, key) and not getattr(server, other):
             findings.warn(("server", key), f"'{key}' is ignored, because it goes with '{other}'")
 
 

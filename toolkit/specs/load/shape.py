@@ -7,9 +7,9 @@ from pydantic import ValidationError
 
 from toolkit.specs.document import Location
 from toolkit.specs.findings import Findings, nearest, suggestion
-from toolkit.specs.model import Expected, FieldCheck, Performance, Section, Spec
+from toolkit.specs.model import Capture, Expected, FieldCheck, ItemCheck, Performance, Section, Spec
 
-_CHECKS = (Expected, FieldCheck, Performance)
+_CHECKS = (Expected, FieldCheck, ItemCheck, Performance)
 _WANTED = {
     "model_type": "must be a mapping",
     "dict_type": "must be a mapping",
@@ -44,6 +44,8 @@ def _tidy(data: Any, section: type[Section], at: Location, findings: Findings) -
         elif value is None and key != "value":
             if section in _CHECKS:
                 findings.warn(here, f"'{written}' is empty, so it checks nothing")
+        elif key == "capture" and isinstance(value, dict):
+            tidy[key] = {name: _tidy(it, Capture, (*here, name), findings) for name, it in value.items()}
         elif (inner := keys[key]) is None:
             tidy[key] = value
         elif isinstance(value, list):
@@ -82,6 +84,9 @@ def read_spec(findings: Findings) -> Spec:
             at = error["loc"]
             if at[-2:-1] in (("min",), ("max",)):  # one error comes for each member of the union
                 findings.error(at, f"'{at[-2]}' must be a number")
+                continue
+            if at[-2:-1] == ("skip",):
+                findings.error(at, "'skip' must be true, false or a reason")
                 continue
             name = f"each item of '{at[-2]}'" if isinstance(at[-1], int) else f"'{at[-1]}'"
             cause = _WANTED.get(error["type"]) or error["msg"].replace("Input should", "must")

@@ -52,6 +52,7 @@ def _verdict(parent: Element, verdict: Verdict) -> None:
         block = _add(body, "div", style="finding failed")
         _add(_add(block, "p"), "b", f"Line {failure.line}: ").tail = words.visible(words.complaint(failure))
         _rows(block, words.comparison(failure))
+    _rows(body, [("request", words.request(verdict))])
     for note in words.notes(verdict):
         _add(body, "p", note, "finding skipped")
     for script in verdict.scripts:

@@ -23,14 +23,29 @@ def verdict_lines(verdict: Verdict, *, verbose: bool = False, paint: bool = Fals
     yield from (f"        {line}" for line in words.details(verdict, all_scripts=verbose))
 
 
+class _Repeats:
+    """A server that does not start fails every test in the same words, which are shown once."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], str] = {}
+
+    def shorten(self, verdict: Verdict) -> Verdict:
+        if [failure.check for failure in verdict.failures] != ["server"]:
+            return verdict
+        first = self._first.setdefault((verdict.failures[0].message, verdict.stderr), verdict.title)
+        if first == verdict.title:
+            return verdict
+        return replace(verdict, failures=[], stderr="", request=None, reason=f"the same error as '{first}'")
+
+
 def digest(run: Run) -> str:
     """The outcome, then only the tests that have something to say."""
-    lines = [words.headline(run)]
+    lines, repeats = [words.headline(run)], _Repeats()
     for suite in run.suites:
         lines += [f"warning: {words.one_line(warning)}" for warning in suite.warnings]
         for verdict in (*suite.checks, *suite.tests):
             if verdict.status != "passed" or verdict.warnings or verdict.not_checked:
-                lines += verdict_lines(verdict)
+                lines += verdict_lines(repeats.shorten(verdict))
     return "\n".join(lines)
 
 
@@ -41,7 +56,7 @@ class Terminal:
         self._live = capable and sys.stderr.isatty()
         self._total, self._verbose = total, verbose
         self._done = self._bad = 0
-        self._last_stderr = ""
+        self._repeats = _Repeats()
 
     def _status(self, text: str) -> None:
         if self._live:
@@ -62,9 +77,7 @@ class Terminal:
     def verdict(self, verdict: Verdict) -> None:
         self._done += verdict.kind != "server"
         self._bad += verdict.bad
-        # A server that does not start fails every test in the same words.
-        repeated, self._last_stderr = verdict.stderr == self._last_stderr, verdict.stderr
-        shown = replace(verdict, stderr="") if repeated else verdict
+        shown = self._repeats.shorten(verdict)
         self._print(*verdict_lines(shown, verbose=self._verbose, paint=self._paint))
 
     def finish(self, run: Run) -> None:

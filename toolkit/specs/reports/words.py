@@ -34,7 +34,7 @@ def headline(run: Run) -> str:
     summary = run.summary()
     parts = [f"{summary['passed']} passed"]
     parts += [f"{summary[key]} {key}" for key in ("failed", "skipped") if summary[key]]
-    nouns = {"error": "error", "failed_checks": "failed server check"}
+    nouns = {"error": "error", "failed_checks": "failed server check", "warnings": "warning"}
     parts += [format_count(summary[key], noun) for key, noun in nouns.items() if summary[key]]
     parts += [f"{summary['not_checked']} not checked"] if summary["not_checked"] else []
     text = f"{', '.join(parts)} in {duration(summary['duration_ms'])}"
@@ -60,11 +60,20 @@ def comparison(failure: Failure) -> list[tuple[str, str]]:
     rows = [("path", one_line(failure.path))] if failure.path else []
     if failure.expected is not None or failure.actual is not None:
         rows += [("expected", value(failure.expected)), ("actual", value(failure.actual))]
+    if failure.difference:
+        rows.append(("differs", one_line(failure.difference)))
     return rows
 
 
-def script_line(script: ScriptResult) -> str:
-    said = f": {script.said}" if script.said else ""
+def request(verdict: Verdict) -> str:
+    """What was sent, for a test that did not pass."""
+    sent = verdict.request
+    return f"{sent['method']} {value(sent['params'])}" if sent and verdict.bad else ""
+
+
+def script_line(script: ScriptResult, *, alone: bool = False) -> str:
+    """Within a verdict, a failure or a warning already has what a failed script said."""
+    said = f": {script.said}" if script.said and (script.success or alone) else ""
     how = f"{script.language}, {script.phase}, {duration(script.execution_time_ms)}"
     return f"script '{script.script_name}' {'passed' if script.success else 'failed'} ({how}){said}"
 
@@ -82,8 +91,8 @@ def _indented(text: str, prefix: str) -> Iterator[str]:
     yield from (prefix + line for line in visible(text).rstrip("\n").split("\n") if text)
 
 
-def script_lines(script: ScriptResult) -> Iterator[str]:
-    yield one_line(script_line(script))
+def script_lines(script: ScriptResult, *, alone: bool = False) -> Iterator[str]:
+    yield one_line(script_line(script, alone=alone))
     yield from _indented(script.prints, "  | ")
 
 
@@ -92,9 +101,11 @@ def details(verdict: Verdict, *, all_scripts: bool = True) -> Iterator[str]:
     for failure in verdict.failures:
         yield one_line(f"{verdict.file}:{failure.line}: {complaint(failure)}")
         yield from (f"  {label + ':':<9} {text}" for label, text in comparison(failure))
+    if sent := request(verdict):
+        yield one_line(f"request: {sent}")
     yield from map(one_line, notes(verdict))
     for script in verdict.scripts:
-        if all_scripts or (script.prints and not script.success):
+        if all_scripts if script.success else script.prints:
             yield from script_lines(script)
     if verdict.stderr.strip():
         yield "the server's stderr:"

@@ -11,8 +11,7 @@ import signal
 import sys
 from collections.abc import Iterator
 
-from toolkit.mcp_client.reply import Reply
-from toolkit.specs.checks import Checks, Judgement, judge
+from toolkit.specs.checks import Checks, Exchange, Judgement, judge
 from toolkit.specs.results import Failure
 
 CPU_SECONDS = 2
@@ -31,21 +30,24 @@ class Checker:
             )
         return self._process
 
-    async def judge(self, checks: Checks, reply: Reply) -> Judgement:
+    async def judge(self, checks: Checks, exchange: Exchange) -> Judgement:
         if not checks.unbounded:
-            return judge(checks, reply)
+            return judge(checks, exchange)
         async with self._turn:
             process = await self.start()
             assert process.stdin is not None
             assert process.stdout is not None
             try:
-                process.stdin.write(pickle.dumps((checks, reply)))
+                process.stdin.write(pickle.dumps((checks, exchange)))
                 size = int.from_bytes(await process.stdout.readexactly(8))
                 judgement: Judgement = pickle.loads(await process.stdout.readexactly(size))
             except (asyncio.IncompleteReadError, OSError):
                 await self.close()
                 message = "the process that checks patterns and schemas died"
                 return Judgement([Failure("check", message, checks.error.line)])
+            except asyncio.CancelledError:
+                await self.close()  # Its answer would otherwise be taken for that of a teardown step.
+                raise
             return judgement
 
     async def close(self) -> None:
@@ -75,8 +77,8 @@ def _serve() -> None:
     signal.signal(signal.SIGPROF, _expire)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            checks, reply = pickle.load(sys.stdin.buffer)
-            answer = pickle.dumps(judge(checks, reply, _deadline))
+            checks, exchange = pickle.load(sys.stdin.buffer)
+            answer = pickle.dumps(judge(checks, exchange, _deadline))
             sys.stdout.buffer.write(len(answer).to_bytes(8) + answer)
             sys.stdout.buffer.flush()
 

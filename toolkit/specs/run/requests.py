@@ -24,12 +24,33 @@ def _expand(expression: re.Match[str], variables: dict[str, Any]) -> str:
     return operator.strip("+") + separator.join(parts) if parts else ""
 
 
+def _variables(template: str, *, needed: bool) -> set[str]:
+    lists = [
+        names for operator, names in _EXPRESSION.findall(template) if operator in ("", "+") or not needed
+    ]
+    return {name.rstrip("*") for names in lists for name in names.split(",")}
+
+
+def missing_variables(case: Case) -> list[str]:
+    """The template's variables that an input lacks, though it is not one that lists or has a `uri`."""
+    given = case.test.input
+    if not given or given.keys() & {"uri", "cursor"}:
+        return []
+    return sorted(name for name in _variables(case.uri_template, needed=True) if given.get(name) is None)
+
+
+def unsent_keys(case: Case) -> list[str]:
+    """The keys of a resource test's input that have no place in its request."""
+    given = case.test.input
+    used = next(({key} for key in ("uri", "cursor") if key in given), None)
+    used = used or _variables(case.uri_template, needed=False)
+    return sorted(given.keys() - used) if case.kind == "resource" else []
+
+
 def _resource(template: str, given: dict[str, Any]) -> tuple[str, dict[str, Any]]:
     if "uri" in given:
         return "resources/read", {"uri": given["uri"]}
-    needed = [name for operator, name in _EXPRESSION.findall(template) if operator in ("", "+")]
-    variables = {name.rstrip("*") for names in needed for name in names.split(",")}
-    if template and "cursor" not in given and variables <= given.keys():
+    if template and "cursor" not in given and _variables(template, needed=True) <= given.keys():
         return "resources/read", {"uri": _EXPRESSION.sub(lambda found: _expand(found, given), template)}
     return "resources/list", {} if given.get("cursor") is None else {"cursor": given["cursor"]}
 

@@ -24,12 +24,12 @@ MAX_DIFFERENCES = 50
 _ABSENT = object()
 
 
-def _verdict(suite: Suite, key: str) -> Verdict:
+def server_verdict(suite: Suite, key: str) -> Verdict:
     return Verdict(key, suite.document.file, suite.document.line((key,)), "server", attempts=1)
 
 
 def capabilities(suite: Suite, connection: Connection) -> Verdict:
-    wanted, verdict = suite.spec.capabilities, _verdict(suite, "capabilities")
+    wanted, verdict = suite.spec.capabilities, server_verdict(suite, "capabilities")
     verdict.not_checked = unchecked_keys(wanted)
     declared = sorted(name for name, value in connection.capabilities.items() if value is not None)
     for name in type(wanted).model_fields:
@@ -70,7 +70,7 @@ def _stored_tools(suite: Suite) -> Any:
 
 
 async def snapshot(suite: Suite, connection: Connection, redactor: Redactor, update: bool) -> Verdict:
-    verdict, path = _verdict(suite, "snapshot"), suite.folder / suite.spec.snapshot
+    verdict, path = server_verdict(suite, "snapshot"), suite.folder / suite.spec.snapshot
     try:
         listed = await connection.tools(suite.spec.test_config.timeout_seconds)
         tools = redactor.data({tool["name"]: tool for tool in listed})

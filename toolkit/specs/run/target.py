@@ -1,36 +1,64 @@
-"""A spec's `server`, with the environment read in."""
+"""A spec's `server` and its variables, with the environment read in. Loading a spec never reads it."""
 
 import os
 import re
+import socket
+from collections.abc import Iterable
 from urllib.parse import unquote, urlsplit
 
 from toolkit.mcp_client.redaction import Redactor
 from toolkit.mcp_client.transport import Target
+from toolkit.specs import variables
 from toolkit.specs.document import Location
 from toolkit.specs.findings import Findings
-from toolkit.specs.suite import Suite
+from toolkit.specs.suite import Case, Suite
 
-_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{(?:env\.)?(run\.temp|run\.port|[A-Za-z_]\w*)(?::-([^}]*))?\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
-def resolve(suite: Suite) -> Target:
-    """Raises SpecError for a variable that is not set, or a value that cannot be used."""
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+def resolve(suite: Suite, cases: Iterable[Case] = (), temp: str = "temp") -> tuple[Target, dict[str, str]]:
+    """Return the server, and the values of the `env.` and `run.` variables that these tests can use.
+
+    Raises SpecError for a variable that is not set, or a value that cannot be used.
+    """
     server, findings = suite.spec.server, Findings(suite.document)
     secrets: list[tuple[str, str]] = []
+    known = {"run.temp": temp}
+    if any(variables.uses("run", suite.document.data, ())):
+        known["run.port"] = str(_free_port())
+    plain = set(known.values())
+
+    def environment(name: str, default: str | None, at: Location, prefix: str = "") -> str:
+        if value := os.environ.get(name):
+            secrets.append((f"env {name}", value))
+        elif value is None and default is None:
+            findings.error(
+                at, f"the variable {name} is not set; set it, or write ${{{prefix}{name}:-default}}"
+            )
+        return value or default or ""
+
+    templates = [
+        *suite.templates(),
+        *(each for case in cases if not case.test.skip for each in case.templates()),
+    ]
+    for template in templates:
+        for use, where in variables.uses("env", *template):
+            name, has_default, default = use.partition(":-")
+            known[f"env.{use}"] = environment(name, default if has_default else None, where, "env.")
 
     def expand(text: str, *at: str | int) -> str:
         here: Location = ("server", *at)
 
         def read(use: re.Match[str]) -> str:
             escaped, name, default = use.groups()
-            if escaped:
-                return use[0][1:]
-            if value := os.environ.get(name):
-                secrets.append((f"env {name}", value))
-            elif value is None and default is None:
-                findings.error(here, f"the variable {name} is not set; set it, or write ${{{name}:-default}}")
-            return value or default or ""
+            return use[0][1:] if escaped else known.get(name) or environment(name, default, here)
 
         if "\0" in text:
             findings.error(here, "the text has a NUL character")
@@ -41,11 +69,14 @@ def resolve(suite: Suite) -> Target:
     headers = {name: expand(value, "headers", name).strip() for name, value in server.headers.items()}
     command = [expand(server.command, "command"), *(expand(a, "args", n) for n, a in enumerate(server.args))]
     folder = os.path.expanduser(expand(server.working_dir, "working_dir"))
+    if server.command and not command[0]:
+        findings.error(("server", "command"), "'command' is empty")
     findings.raise_errors()
     for name, value in env.items():
         if not name or "=" in name or "\0" in name:
             findings.error(("server", "env", name), "a variable's name cannot be empty, or hold = or NUL")
-        secrets.append((f"env {name}", value))
+        if value not in plain:
+            secrets.append((f"env {name}", value))
     for name, value in headers.items():
         if not (_HEADER_NAME.fullmatch(name) and value.isascii() and value.isprintable()):
             findings.error(("server", "headers", name), f"the header '{name}' must be one line of ASCII")
@@ -60,13 +91,15 @@ def resolve(suite: Suite) -> Target:
         except ValueError:
             findings.error(("server", "url"), "'url' must be a valid http:// or https:// address")
     findings.raise_errors()
-    return Target(
-        command,
+    target = Target(
+        command if server.command else [],
         env,
         str(suite.folder / folder) if folder else None,
         url,
         headers,
         server.startup_timeout_seconds,
         server.shutdown_timeout_seconds,
-        Redactor(secrets),
+        Redactor(secrets, list(server.env.values())),
+        wait_for_url=True,
     )
+    return target, known

@@ -28,6 +28,7 @@ def completed(given: dict[str, Any]) -> dict[str, Any]:
         "session": {},
         "previous_results": [],
         "custom_data": {},
+        "asked": {},
     }
     return empty | given
 

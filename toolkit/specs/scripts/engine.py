@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -35,6 +36,8 @@ LEVELS = {"strict": (2_000, 128, 32), "standard": (5_000, 256, 64), "relaxed": (
 # A script takes about a millisecond and a sandbox a hundred times that to start, so scripts share one until
 # they have had to wait this long for it.
 _WAIT_FOR_BUSY = 0.1
+# A script with this in it meant to give a verdict, so its assertions alone do not pass it.
+_GIVES_VERDICT = re.compile(r"""(?<![.\w])success["']?\s*[:=](?!=)|\breturn\s+false\s*$""")
 _HARNESSES = {
     "javascript": (["harness.cjs"], "await run_script()"),
     "python": (["harness.py"], "run_script()"),
@@ -140,7 +143,10 @@ class Engine:
         outcome = ScriptResult(script.name, script.language, phase, script.required)
         timeout_ms = max(1, script.timeout_ms or self._timeout_ms)
         answer = await self._ask(script, json.dumps(context, separators=(",", ":")), timeout_ms, outcome)
-        if outcome.error is None:
+        only_asserts = answer.get("result") is None and not _GIVES_VERDICT.search(script.source)
+        if outcome.error is None and only_asserts and answer.get("asserted") is True:
+            outcome.success = True
+        elif outcome.error is None:
             _read_verdict(answer.get("result"), outcome)
         return outcome
 
@@ -166,6 +172,8 @@ class Engine:
         ms, line = answer.get("ms"), answer.get("line")
         outcome.execution_time_ms = round(ms if isinstance(ms, int | float) else result.usage.wall_ms, 3)
         outcome.prints = result.stderr
+        if isinstance(warnings := answer.get("warnings"), list):
+            outcome.warnings = [str(warning)[:200] for warning in warnings[:20]]
         if "error" in answer:
             outcome.error = str(answer["error"]) or "the script threw an empty error"
             if isinstance(line, int):

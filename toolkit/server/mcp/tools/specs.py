@@ -30,6 +30,8 @@ MAX_AT_ONCE = 4
 
 _NAME = "A file's path inside one of the server's spec folders"
 
+_RUNNING: set[asyncio.Task[None]] = set()
+
 TOOLS = Tools()
 
 
@@ -42,6 +44,7 @@ class RunSpec(Arguments):
     spec: str = Field(description=_NAME)
     tags: list[str] = Field([], description="Only tests with one of these")
     keyword: str = Field("", description="Only tests with this in their name")
+    strict: bool = Field(False, description="Fail on warnings, and on what is not checked")
 
 
 class RunScript(Arguments):
@@ -82,14 +85,24 @@ async def run_spec(call: Call, given: RunSpec) -> Answer:
         on_verdict=lambda verdict: call.progress(f"{verdict.title}: {verdict.status}"),
         on_progress=call.progress,
         ceiling=config.limits,
+        strict=given.strict,
     )
     async with _places(call.config):
         suite = await in_thread(partial(loading.load_offered, config.specs, given.spec))
+        jobs = runner.plan([suite], given.tags, given.keyword)
+        # In a task of its own the run is cancelled only once, which lets its teardown finish.
+        running = asyncio.create_task(runner.run_jobs(jobs, run, options))
+        _RUNNING.add(running)
+        running.add_done_callback(_RUNNING.discard)
         try:
-            async with asyncio.timeout(config.max_timeout):
-                await runner.run_jobs(runner.plan([suite], given.tags, given.keyword), run, options)
-        except TimeoutError:
+            await asyncio.wait([running], timeout=config.max_timeout)
+        finally:
+            running.cancel()
+        await asyncio.wait([running])
+        if running.cancelled():
             call.note(f"This server stops a run after {config.max_timeout:g} s.")
+        else:
+            running.result()
     text = cut(terminal.digest(run), call.max_output)
     return Answer(text, is_error=not run.summary()["success"], structured=run.to_dict())
 
@@ -107,7 +120,7 @@ async def run_validation_script(call: Call, given: RunScript) -> Answer:
             await engine.close()
     if error := engine.unavailable(script.language):
         raise error
-    lines = list(words.script_lines(outcome))
+    lines = [*words.script_lines(outcome, alone=True), *(f"warning: {it}" for it in outcome.warnings)]
     if outcome.output is not None:
         lines.append(f"result: {json.dumps(outcome.output)}")
     text = cut("\n".join(lines), call.max_output)

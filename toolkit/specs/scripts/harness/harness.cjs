@@ -55,7 +55,18 @@ globalThis.run_script = (() => {
       btoa: bridge("btoa"),
       result: undefined, // So that strict code can assign it.
     });
-    Object.assign(console, { log, info: log, warn: log, error: log, debug: log });
+    // A failed console.assert does not stop the script, as elsewhere. It fails it at the end.
+    const check = (holds, ...message) => {
+      const error = holds ? null : new Error(bridge("format")(...message) || "an assertion failed");
+      if (error) error.name = "AssertionError";
+      bridge("asserted")(error);
+      return error;
+    };
+    globalThis.assert = (...given) => {
+      const error = check(...given);
+      if (error) throw error;
+    };
+    Object.assign(console, { assert: (...given) => void check(...given), log, info: log, warn: log, error: log, debug: log });
     return (result) => stringify(result, (_, value) => (typeof value === "bigint" ? `${value}` : value));
   }
 
@@ -77,9 +88,14 @@ globalThis.run_script = (() => {
 
   async function execute(script, data) {
     const realm = vm.createContext(Object.create(null));
-    const encode = furnishing.runInContext(realm)(data, host);
     const thrown = [];
     const note = (reason) => thrown.push(reason);
+    let held = 0;
+    const asserted = (error) => {
+      if (!error) held += 1;
+      else if (!thrown.length) note(error);
+    };
+    const encode = furnishing.runInContext(realm)(data, { ...host, format, asserted });
     process.on("unhandledRejection", note);
     const started = performance.now();
     try {
@@ -92,7 +108,7 @@ globalThis.run_script = (() => {
     const ms = performance.now() - started;
     process.off("unhandledRejection", note);
     if (thrown.length) return { ...failure(thrown[0]), ms };
-    return { result: JSON.parse(encode(reading.runInContext(realm)) ?? "null"), ms };
+    return { result: JSON.parse(encode(reading.runInContext(realm)) ?? "null"), ms, asserted: held > 0 };
   }
 
   return async () => {

@@ -3,7 +3,7 @@
 -- replaced those.
 -- luacheck: globals run_script, read globals json
 local FUNCTIONS = {
-  "assert", "error", "getmetatable", "ipairs", "next", "pairs", "pcall", "rawequal", "rawget", "rawlen",
+  "error", "getmetatable", "ipairs", "next", "pairs", "pcall", "rawequal", "rawget", "rawlen",
   "rawset", "select", "tonumber", "tostring", "type", "xpcall", "_VERSION",
 }
 local LIBRARIES = {
@@ -15,6 +15,7 @@ local STEPS = { "^%.?%[(%-?%d+)%]()", "^%.?%['([^']*)'%]()", '^%.?%["([^"]*)"%](
 
 local string_metatable = getmetatable("")
 local compiled, dirty = {}, false
+local held, broken = false, false
 
 local function copy(source)
   local made = {}
@@ -79,6 +80,13 @@ local function environment(context)
   for name, library in pairs(LIBRARIES) do env[name] = copy(library) end
   env._G, context.log = env, print_line
   env.io = { write = function(...) io.stderr:write(...) end }
+  held, broken = false, false
+  function env.assert(...)
+    local holds, message = ...
+    held, broken = true, broken or not holds
+    if holds then return ... end
+    error(message == nil and "assertion failed!" or message, 0)
+  end
   function env.get_response_value(path) return find(context, path) end
   function env.response_contains(path) return find(context, path) ~= nil end
   function env.load(chunk, name, _, own) return load(chunk, name, "t", own or env) end
@@ -109,7 +117,7 @@ local function execute(bytecode, data)
   debug.setmetatable("", string_metatable)
   math.randomseed(os.time(), math.floor(os.clock() * 1e6))
   if ok then
-    answer = { result = rawget(env, "result") }
+    answer = { result = rawget(env, "result"), asserted = held and not broken }
   elseif type(answer) ~= "table" then
     error(answer, 0) -- Out of memory, or out of time: the worker says which.
   end

@@ -1,5 +1,6 @@
 """Runs Python scripts, each in a forked process: whatever one patches or defines ends with it."""
 
+import ast
 import builtins
 import gc
 import json
@@ -26,7 +27,13 @@ _SHARED = {
 }
 _STEP = re.compile(r"""\.?\[(?:(-?\d+)|'([^']*)'|"([^"]*)")\]|\.([^.\[\]*]+)""")
 
+_ASSERTED, _ASSERTED_PAIR = "__asserted__", "__asserted_pair__"
+
 _compiled: dict[bytes, CodeType] = {}
+# Only a fork adds to these, so each script starts with them empty.
+_assertions: set[bool] = set()
+_uncalled: list[str] = []
+_warnings: set[str] = set()
 
 
 class Record(dict[str, Any]):
@@ -35,6 +42,47 @@ class Record(dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(f"there is no key {name!r}") from None
+
+
+def _watched(name: str) -> property:
+    """A dict's method hides a key of the same name. To take it and never call it is to have meant the key."""
+
+    def get(record: Record) -> Any:
+        method = getattr(super(Record, record), name)
+        if name not in record:
+            return method
+        _uncalled.append(name)
+
+        def call(*given: Any, **named: Any) -> Any:
+            if name in _uncalled:
+                _uncalled.remove(name)
+            return method(*given, **named)
+
+        return call
+
+    return property(get)
+
+
+for _name in dir(dict):
+    if not _name.startswith("_"):
+        setattr(Record, _name, _watched(_name))
+
+
+def _asserted(value: Any) -> bool:
+    if callable(value) or type(value).__name__ == "generator":
+        _warnings.add("it asserts a function or a generator, which is always true")
+    _assertions.add(holds := bool(value))
+    return holds
+
+
+def _asserted_pair(value: Any) -> bool:
+    _warnings.add("it asserts a tuple, which is always true; remove the brackets")
+    return bool(value)
+
+
+def _script_warnings() -> list[str]:
+    hidden = {f".{name} gave Python's method, and not the data; write [{name!r}]" for name in _uncalled}
+    return sorted(_warnings | hidden)
 
 
 class Context(Record):
@@ -108,13 +156,16 @@ def _execute(code: CodeType, data: bytes) -> bytes:
         get_response_value=lambda path: _find(context, path),
         response_contains=lambda path: _find(context, path) is not None,
     )
+    vars(script).update({_ASSERTED: _asserted, _ASSERTED_PAIR: _asserted_pair})
     clock = time.perf_counter
     started = clock()
     try:
         exec(code, vars(script))
-        return _encode({"result": vars(script).get("result"), "ms": (clock() - started) * 1000}).encode()
+        answer = {"result": vars(script).get("result"), "asserted": _assertions == {True}}
+        return _encode(answer | {"ms": (clock() - started) * 1000, "warnings": _script_warnings()}).encode()
     except BaseException as error:
-        return _encode(_failure(error) | {"ms": (clock() - started) * 1000}).encode()
+        answer = _failure(error)
+        return _encode(answer | {"ms": (clock() - started) * 1000, "warnings": _script_warnings()}).encode()
 
 
 def _answer_file() -> int:
@@ -153,9 +204,20 @@ def _surroundings() -> object:
 _clean = _surroundings()
 
 
+def _counting_assertions(source: str) -> ast.Module:
+    tree = ast.parse(source, _FILE)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Assert):
+            counter = _ASSERTED_PAIR if isinstance(node.test, ast.Tuple) else _ASSERTED
+            node.test = ast.copy_location(ast.Call(ast.Name(counter, ast.Load()), [node.test], []), node.test)
+    return ast.fix_missing_locations(tree)
+
+
 def _compile(source: bytes) -> CodeType:
     if source not in _compiled:
-        code = _compiled[source] = compile(source.decode(), _FILE, "exec", dont_inherit=True)
+        code = _compiled[source] = compile(
+            _counting_assertions(source.decode()), _FILE, "exec", dont_inherit=True
+        )
         for name in _SHARED.intersection(code.co_names):
             __import__(name)
         gc.freeze()  # or a collection in the fork would touch every object
