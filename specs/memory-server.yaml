@@ -1,16 +1,13 @@
 # Tests for the MCP project's memory server, which keeps a graph in a file.
 # It needs `mcp-server-memory` on the PATH: `npm ci` puts it in node_modules/.bin.
-# Each test removes what it made, so the spec also passes on a file that is kept: set MEMORY_FILE to try that.
+# Each test removes what it made, so the spec would also pass on a file that is kept between runs.
 name: The memory server
 capabilities: { tools: true }
 
 server:
-  command: sh
-  args:
-    - -c
-    - MEMORY_FILE_PATH="$${MEMORY_FILE:-$1}" exec mcp-server-memory
-    - sh
-    - ${run.temp}/memory.jsonl
+  command: mcp-server-memory
+  env:
+    MEMORY_FILE_PATH: ${run.temp}/memory.jsonl
 
 setup:
   - tool: create_entities

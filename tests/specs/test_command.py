@@ -45,9 +45,12 @@ def test_the_manual(env, tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["memory-server", "filesystem-server"])
 def test_our_specs_for_servers_with_state_pass_twice_after_a_failed_run(env, tmp_path, name):
-    spec, broken = REPO / "specs" / f"{name}.yaml", tmp_path / "broken.yaml"
-    broken.write_text(spec.read_text().replace("array_length: 1", "array_length: 9"))
-    env = env | {"MEMORY_FILE": str(tmp_path / "kept.jsonl")}  # It outlasts each run, as a database would.
+    text = (REPO / "specs" / f"{name}.yaml").read_text()
+    # The memory server's file outlasts each run, as a database would.
+    text = text.replace("${run.temp}/memory.jsonl", str(tmp_path / "kept.jsonl"))
+    spec, broken = tmp_path / "spec.yaml", tmp_path / "broken.yaml"
+    spec.write_text(text)
+    broken.write_text(text.replace("array_length: 1", "array_length: 9"))
     runs = [run_cli("spec", "run", "--strict", file, env=env) for file in (broken, spec, spec)]
     assert [done.returncode for done in runs] == [1, 0, 0], [done.stdout for done in runs]
 

@@ -55,6 +55,18 @@ def test_check_spec_from_text(client, more, is_error, said):
     assert (reply.is_error, said in reply.text) == (is_error, True), reply.text
 
 
+def test_a_spec_from_a_caller_runs_no_command_and_reads_no_variable(client, root):
+    text = f"""
+        name: x
+        server: {{command: x, args: ["${{NOT_SET}}"]}}
+        setup: [{{command: touch, args: ["{root}/started"]}}]
+        error_tests: [{{name: a, tool: t, input: {{a: "${{env.PATH}} ${{env.NOT_SET}}"}}}}]
+    """
+    assert client.call("check-spec", text=text).text == "spec: valid, with 1 test and 0 scripts"
+    assert client.call("run-spec", spec=text).is_error
+    assert not (root / "started").exists()
+
+
 @pytest.mark.parametrize(
     ("given", "is_error", "said"),
     [

@@ -34,7 +34,8 @@ def _keys(section: type[Section]) -> dict[str, type[Section] | None]:
 def _tidy(data: Any, section: type[Section], at: Location, findings: Findings) -> Any:
     if not isinstance(data, dict):
         return data
-    keys, tidy = _keys(section), {}
+    keys = _keys(section)
+    tidy: dict[str, Any] = {}
     for written, value in data.items():
         key, here = str(section.spellings.get(written, written)), (*at, written)
         if key not in keys:

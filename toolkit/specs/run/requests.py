@@ -42,8 +42,8 @@ def missing_variables(case: Case) -> list[str]:
 def unsent_keys(case: Case) -> list[str]:
     """The keys of a resource test's input that have no place in its request."""
     given = case.test.input
-    used = next(({key} for key in ("uri", "cursor") if key in given), None)
-    used = used or _variables(case.uri_template, needed=False)
+    own = [key for key in ("uri", "cursor") if key in given]
+    used = own[:1] or _variables(case.uri_template, needed=False)
     return sorted(given.keys() - used) if case.kind == "resource" else []
 
 
