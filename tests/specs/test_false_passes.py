@@ -165,7 +165,7 @@ IDLE = {
 }
 SCRIPTS = {
     "method": "result = {'success': context.result.structuredContent.items is not None}",
-    "tuple": "assert (1 == 2, 'wrong')",
+    "tuple": "assert (1 == 2, 'wrong')\nresult = {'success': True}",
     "called": "assert len(context.result.structuredContent.items()) == 3",
 }
 SOUND = {

@@ -36,6 +36,7 @@ def log(tmp_path):
     return Log(tmp_path / "log")
 
 
+@pytest.mark.slow
 def test_steps_run_in_order_however_a_test_ends(tmp_path, log):
     tests = [
         echo("passes", setup=[log.call("a")], teardown=[log.command("b")]),
@@ -63,6 +64,7 @@ def test_steps_run_in_order_however_a_test_ends(tmp_path, log):
     )
 
 
+@pytest.mark.slow
 def test_a_failed_setup_skips_the_tests_and_still_tears_down(tmp_path, log):
     steps = {"setup": [log.command("a", "sleep 60")], "teardown": [log.command("b", "false")]}
     found = run_spec(tmp_path, tool("echo", echo("a")), test_config={"timeout_seconds": 1}, **steps)
@@ -72,6 +74,7 @@ def test_a_failed_setup_skips_the_tests_and_still_tears_down(tmp_path, log):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("during", ["test", "test's teardown", "spec's teardown"])
 def test_ctrl_c_lets_the_teardown_finish(tmp_path, log, during):
     def pause(where):

@@ -83,7 +83,7 @@ class Connection:
         deadline = time.monotonic() + timeout
         while True:
             try:
-                return await self._round("initialize", hello, timeout, deadline, progress=False)
+                return await self.request("initialize", hello, timeout)
             except NotListening as error:
                 if not self._target.wait_for_url:
                     raise

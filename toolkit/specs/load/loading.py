@@ -145,7 +145,7 @@ def _tests(spec: Spec) -> Iterator[tuple[Test, Location, str, str, str]]:
 
 def _check_server(server: Server, findings: Findings) -> None:
     if not (server.command or server.url):
-        findings.error(("server",), "the server needs 'command' or 'url'")
+        findings.error(("server",), "the server needs either 'command' or 'url', or both")
         return
     transport, other = ("http", "command") if server.url else ("stdio", "url")
     if server.transport not in (None, transport):

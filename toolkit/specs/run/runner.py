@@ -172,6 +172,8 @@ class _SuiteRun:
         last_call = max((n + 1 for n, action in enumerate(actions) if action.step.tool), default=0)
         if last_call and not finished:
             await self._free_server()
+        if last_call:
+            await subject.use_answers({})
         await subject.act("teardown", actions[:last_call], self._seen, self._teardown)
         await subject.stop(politely=finished)
         await subject.act("teardown", actions[last_call:], self._seen, self._teardown)
@@ -328,6 +330,9 @@ class _SuiteRun:
         captured = dict(self._history.captured)
         interrupted = True
         try:
+            if case.setup:
+                # Answers that need a value from the setup take effect after it.
+                await self._subject.use_answers(self._early_answers(case, captured))
             await self._subject.act("setup", case.setup, captured, verdict)
             if not verdict.bad:
                 await self._test(turn, verdict, captured, keep_place=keep_place or case.alone)
@@ -342,6 +347,12 @@ class _SuiteRun:
                     await asyncio.shield(task)
                     del self._test_teardowns[task]
         return verdict
+
+    def _early_answers(self, case: Case, captured: dict[str, Any]) -> dict[str, list[Any]]:
+        try:
+            return self._subject.script(case.test.answers, captured)
+        except variables.NotCaptured:
+            return {}
 
     async def _after_test(
         self, case: Case, captured: dict[str, Any], verdict: Verdict, interrupted: bool
