@@ -21,8 +21,12 @@ INTERPRETERS = "/nix/store/interpreters"
 DEBIANS_LISP = Path("/usr/share/common-lisp/source")
 
 
+def cache_folder():
+    return settings.cache_dir() / "tests-nix"
+
+
 def _cached(name, fill):
-    folder = settings.cache_dir() / "tests-nix" / name
+    folder = cache_folder() / name
     with building(folder.with_suffix(".lock"), name, print):
         if not (folder / ".whole").exists():
             shutil.rmtree(folder, ignore_errors=True)

@@ -95,7 +95,7 @@ def test_the_phases_give_a_working_command_with_the_real_wheels_and_interpreters
 
     def evaluate(lang, code, *flags):
         command = ["/nix/store/toolkit/bin/toolkit", "eval", "--json", "--timeout=120", "--lang", lang, code]
-        env = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache")} if not flags else None
+        env = {**os.environ, "XDG_CACHE_HOME": str(stand_in_store.cache_folder())} if not flags else None
         result = json.loads(subprocess.check_output([*store.enter("/"), *command, *flags], env=env))
         assert result["status"] == "ok", result
         return result
