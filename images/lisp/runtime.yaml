@@ -23,7 +23,8 @@ min_pids: 6
 host:
   programs: {sbcl: sbcl}
 search:
-  CL_SOURCE_REGISTRY: {folder: ["{mount}//"], packages: [/toolkit/packages/usr/share/common-lisp/source//]}
+  # A system in /work wins over a mount or a package of the same name.
+  CL_SOURCE_REGISTRY: {folder: [/work//, "{mount}//"], packages: [/work//, /toolkit/packages/usr/share/common-lisp/source//]}
   LD_LIBRARY_PATH: {packages: [/toolkit/packages/native]}
 packages:
   path: /toolkit/packages

@@ -16,9 +16,11 @@ search:
   LUA_PATH:
     separator: ";"
     default: ";"  # So that it ends in `;;`, which stands for Lua's own path.
-    folder: ["{mount}/?.lua", "{mount}/?/init.lua", "{mount}/src/?.lua", "{mount}/src/?/init.lua",
+    # A module in the current folder wins over a mount's.
+    folder: ["./?.lua", "./?/init.lua", "./src/?.lua", "./src/?/init.lua",
+             "{mount}/?.lua", "{mount}/?/init.lua", "{mount}/src/?.lua", "{mount}/src/?/init.lua",
              "{parent}/?.lua", "{parent}/?/init.lua"]
-    file: ["{parent}/?.lua"]
+    file: ["./?.lua", "{parent}/?.lua"]
 prompt:
   lexer: lua
   skip: '(?s)(--)?\[(=*)\[.*?\]\2\]|--(?!\[=*\[)[^\n]*|"(\\.|[^"\\\n])*"|''(\\.|[^''\\\n])*'''

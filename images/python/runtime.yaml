@@ -33,7 +33,12 @@ host:
   paths: [/etc/fonts]  # matplotlib asks the host's fc-list, which complains without them.
 search:
   # A folder with __init__.py is itself the package. Any other holds packages, perhaps under src/.
-  PYTHONPATH: {folder: ["{mount}", "{mount}/src"], marker: __init__.py, marked: ["{parent}"], file: ["{parent}"]}
+  # The first entry makes a copy that the user is working in win over the mount.
+  PYTHONPATH:
+    folder: [/toolkit/runtime/mounted, "{mount}", "{mount}/src"]
+    marker: __init__.py
+    marked: [/toolkit/runtime/mounted, "{parent}"]
+    file: [/toolkit/runtime/mounted, "{parent}"]
   PYTHONUSERBASE: {packages: [/toolkit/packages]}
 packages:
   path: /toolkit/packages

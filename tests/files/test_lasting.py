@@ -191,6 +191,28 @@ def test_an_edit_changes_one_exact_piece_or_nothing(session, content, old, new, 
     assert session.read("a") == (content if isinstance(expected, str) else expected)
 
 
+def test_a_lost_sandbox_says_that_the_folder_survives(tmp_path):
+    with Session("python", backend="bubblewrap", work=tmp_path) as session:
+        sandbox = session._interpreter.connection._pipe._keeper.pid
+        code = "import time; open('a', 'w'); print(); time.sleep(9)"
+        result = session.eval(code, on_output=lambda *_: os.killpg(sandbox, 9))
+        assert (result.state, os.listdir(tmp_path)) == ("lost", ["a"])
+        assert "the files in /work survive" in result.reason
+
+
+def test_a_named_session_keeps_its_folder(tmp_path):
+    try:
+        run_cli(
+            "eval", "-s", "kept", "-l", "python", "--work", str(tmp_path), "import os; os.makedirs('a/b')"
+        )
+        listed = run_cli("session", "files", "kept", "--depth", "1", "--json")
+        assert [file["path"] for file in json.loads(listed.stdout)] == ["a"]
+        assert "another --work" in run_cli("eval", "-s", "kept", "--work", str(tmp_path / "a"), "1").stderr
+    finally:
+        run_cli("session", "stop", "kept")
+    assert (tmp_path / "a" / "b").is_dir()
+
+
 def test_the_command_line_takes_a_folder_but_a_batch_does_not(tmp_path):
     done = run_cli("eval", "-l", "python", "--work", str(tmp_path / "new"), "--json", "open('a', 'w')")
     assert json.loads(done.stdout)["files"] == os.listdir(tmp_path / "new") == ["a"]

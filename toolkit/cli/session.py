@@ -157,7 +157,7 @@ def put(
 @app.command()
 def get(
     name: Name,
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder in /work.")],
+    path: Annotated[str, typer.Argument(metavar="PATH", help="A file or folder: in /work, or absolute.")],
     destination: Annotated[
         str, typer.Argument(metavar="[DESTINATION]", help="A path, or - for standard output.")
     ] = "./",
@@ -170,11 +170,12 @@ def get(
 @app.command()
 def files(
     name: Name,
-    path: Annotated[str, typer.Argument(metavar="[PATH]", help="A folder in /work.")] = ".",
+    path: Annotated[str, typer.Argument(metavar="[PATH]", help="A folder: in /work, or absolute.")] = ".",
+    depth: Annotated[int | None, typer.Option(metavar="N", min=1, help="List only this many levels.")] = None,
     as_json: options.Json = False,
 ) -> None:
     """List a session's files."""
-    found = NamedSession(name).files(path)
+    found = NamedSession(name).files(path, depth)
     if as_json:
         render.print_json(found)
     else:

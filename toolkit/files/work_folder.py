@@ -107,7 +107,9 @@ class WorkFolder:
     def _step(self, step: str, path: str, data: bytes = b"", **details: Any) -> tuple[Facts, bytes]:
         sandbox = self._find_sandbox()
         if sandbox is not (self._sandbox or sandbox):
-            raise ToolkitError("The sandbox ended during the transfer, so its files are lost.")
+            raise ToolkitError(
+                "The sandbox ended during the transfer, so its files are lost (not those on the host)."
+            )
         self._sandbox = sandbox
         request = TransferStep(
             {"step": step, "path": path, **details}, data, timeout=_STEP_TIMEOUT, max_output=_PIECE
@@ -117,7 +119,9 @@ class WorkFolder:
             raise request.raised[0]
         facts = exchange.facts or Facts()
         if sandbox.closed:
-            raise ToolkitError(f"The transfer failed: {facts.sandbox_ended}, so its files are lost.")
+            raise ToolkitError(
+                f"The transfer failed: {facts.sandbox_ended}, so its files are lost (not those on the host)."
+            )
         if facts.failed:
             code = ascii(facts.failed)[1:-1][:20]
             fault = _FAULTS.get(code, "{path} cannot be used ({code}).")

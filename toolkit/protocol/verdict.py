@@ -45,6 +45,8 @@ class Terms:
     cannot_roll_back: bool = False
     """Rollback was asked for, and the runtime has no standby."""
     cpu_time: float | None = None
+    lasting_work: bool = False
+    """/work is a host folder, which outlasts the sandbox."""
 
 
 def signal_name(number: int) -> str:
@@ -176,7 +178,8 @@ def _state(facts: Facts, reply: dict[str, Any], terms: Terms, clauses: list[str]
         clauses.append(str(reply["reason"])[:500].rstrip("."))
     if facts.sandbox_ended:
         state = "lost"
-        clauses.append(f"{facts.sandbox_ended}, so the session's definitions and files are lost")
+        lost = "are lost, but the files in /work survive" if terms.lasting_work else "and files are lost"
+        clauses.append(f"{facts.sandbox_ended}, so the session's definitions {lost}")
     elif facts.rolled_back:
         state = "rolled_back"
         clauses.append(f"the session is back as it was before this evaluation{_caveat(facts)}")

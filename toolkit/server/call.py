@@ -175,4 +175,4 @@ class Call:
     def _note_loss(self, key: Key, why: str | None) -> None:
         if why:
             self._losses.append((key, why))
-            self.note(f"[state lost] {loss_notice(why)}")
+            self.note(f"[state lost] {loss_notice(why, bool(self.config.work))}")

@@ -36,8 +36,10 @@ class Outcome(NamedTuple):
     """What the worker gave back, for an operation of its own."""
 
 
-def loss_notice(why: str) -> str:
+def loss_notice(why: str, lasting_work: bool) -> str:
     """Return the words for a loss that no result can carry, such as one found while a file is copied."""
+    if lasting_work:
+        return f"Earlier definitions are gone: {why}. The files in /work survive."
     return f"Earlier definitions and files are gone: {why}."
 
 
@@ -196,6 +198,7 @@ class Interpreter:
             self.take_loss(),
             spec.rollback and not spec.runtime.standby,
             request.cpu_time,
+            bool(spec.workspace.work),
         )
         for output in exchange.close():
             request.deliver(*output)

@@ -57,10 +57,14 @@ def test_the_verdict_is_true_and_dependencies_are_quiet(tools, edit):
     edit(WRONG)
     assert tools.fails("run-lisp-tests", system="calc", timeout=240) == (
         "FAILED: 1 check passed, 1 failed, 0 skipped.\nADDS: (ADD 1 2) evaluated to -1 which is not = to 3"
+        "\nTested: /work/calc/calc.asd"
     )
     assert tools.ok("run-lisp-tests", system="calc", test="zero").startswith("PASSED: 1 check ")
     edit(RIGHT)
-    assert tools.ok("run-lisp-tests", system="calc") == "PASSED: 2 checks passed, 0 failed, 0 skipped."
+    assert (
+        tools.ok("run-lisp-tests", system="calc")
+        == "PASSED: 2 checks passed, 0 failed, 0 skipped.\nTested: /work/calc/calc.asd"
+    )
     assert tools.ok("run-lisp-tests").startswith("PASSED: 2 checks")
     assert "no FiveAM suite or test named absent" in tools.fails("run-lisp-tests", test="absent")
     edit("(defun add (a b)")

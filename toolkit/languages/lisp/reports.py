@@ -159,6 +159,8 @@ class TestRun(Report):
     total_failures: int
     failures: list[FailedCheck]
     run: Checked
+    path: str | None = None
+    """The `.asd` file of the system that was tested."""
 
     @property
     def verdict(self) -> Literal["passed", "failed", "error", "unknown"]:
@@ -180,8 +182,11 @@ class TestRun(Report):
             "error": " The tests did not load, or did not run to their end.",
             "unknown": " No FiveAM or RT check ran. With another framework, its own output is the verdict.",
         }.get(self.verdict, "")
+        tested = [f"Tested: {self.path}"] if self.path else []
         failures = _with_rest([f"{each.test}: {each.reason}" for each in self.failures], self.total_failures)
-        return "\n".join([f"{self.verdict.upper()}: {counts}{note}", *failures, *self.run.problem_lines()])
+        return "\n".join(
+            [f"{self.verdict.upper()}: {counts}{note}", *failures, *self.run.problem_lines(), *tested]
+        )
 
 
 class Partner(Report):

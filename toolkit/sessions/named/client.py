@@ -166,8 +166,8 @@ class NamedSession:
         destination.flush()
         return copied
 
-    def files(self, path: str) -> list[dict[str, Any]]:
-        return list(self._ask({"op": "files", "path": path}))
+    def files(self, path: str, depth: int | None = None) -> list[dict[str, Any]]:
+        return list(self._ask({"op": "files", "path": path, "depth": depth}))
 
     def reset(self) -> None:
         self._ask({"op": "reset"})

@@ -96,7 +96,7 @@ def perform(command: dict[str, Any], request: Request, interpreter: Interpreter,
 def _transfer(command: dict[str, Any], interpreter: Interpreter, wire: Wire) -> list[Any]:
     with interpreter.transfer() as transfer, ExitStack() as stack:
         if command["op"] == "files":
-            return transfer.files(command["path"], recursive=True)
+            return transfer.files(command["path"], recursive=True, depth=command.get("depth"))
         is_put = command["op"] == "put"
         host: Any = command.get("host")
         if host is None:
