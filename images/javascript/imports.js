@@ -5,6 +5,7 @@
 /* global userGlobal */
 "use strict";
 
+const { existsSync } = require("node:fs");
 const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
 const { acorn } = require("./internals.js");
@@ -85,7 +86,19 @@ async function load(specifier, options) {
   return importerIn(HOME)(pathToFileURL(file).href, options);
 }
 
+/** Node remembers a package.json that it did not find, and so would misread a package that is installed later. */
+function skipAbsentPackages() {
+  const lookupPaths = Module._resolveLookupPaths;
+  Module._resolveLookupPaths = (request, parent) => {
+    const paths = lookupPaths(request, parent);
+    const name = /^(@[^/]+\/)?[^./][^/]*/.exec(request)?.[0];
+    if (!name || !paths || existsSync(`/node_modules/${name}`)) return paths;
+    return paths.filter((folder) => folder !== "/node_modules");
+  };
+}
+
 function setUp() {
+  skipAbsentPackages();
   const value = (specifier, options) => new UserPromise((resolve) => resolve(load(specifier, options)));
   Object.defineProperty(userGlobal, IMPORT, { value });
   const module = new Module("<repl>");

@@ -44,6 +44,7 @@ packages:
   pattern: '(@\w[\w.-]*/)?\w[\w.-]*(@[\w^~<>=*][\w.^~<>=*|+ -]*)?'
   example: lodash or lodash@4
   tools: [npm]
+  missing: "Error[^:]*: Cannot find (?:module|package) '((?:@[\\w.-]+/)?\\w[\\w.-]*)['/]"
   host:
     programs: { npm: npm }
 prompt:

@@ -46,6 +46,15 @@ packages:
   pattern: '[A-Za-z0-9][\w.-]*(\[[\w., -]+\])? *([<>=!~]=?=? *[\w.*+!-]+ *,? *)*'
   example: pandas or 'pandas==2.2.3'
   tools: [python3-pip-whl]
+  ignored_in_names: '[-_.]+'
+  refresh:
+    op: eval
+    code: >-
+      __import__("builtins").exec(__import__("pathlib").Path("/toolkit/runtime/refresh.py").read_text(), {"place": "{place}"})
+  missing: "ModuleNotFoundError: No module named '([\\w-]+)'|ImportError: (?:Missing optional dependency '|`Import )([\\w-]+)"
+  provided_by: {PIL: pillow, bs4: beautifulsoup4, cv2: opencv-python-headless, dateutil: python-dateutil, docx: python-docx,
+                dotenv: python-dotenv, fitz: pymupdf, fpdf: fpdf2, pptx: python-pptx, skimage: scikit-image,
+                sklearn: scikit-learn, yaml: pyyaml}
 prompt:
   lexer: python
   skip: >-

@@ -29,6 +29,13 @@ class Launcher:
         self._oom_score = procfs.hold("/proc/self/oom_score_adj", os.O_RDWR)
         self._own_score = procfs.reread(self._oom_score)
 
+    def add_variables(self, env: dict[str, str], commands: str) -> None:
+        """`commands` is a folder to search first, or is empty."""
+        self._env.update(env)
+        if commands:
+            self._env["PATH"] = f"{commands}:{self._env['PATH']}"
+            os.putenv("PATH", self._env["PATH"])
+
     def spawn(
         self, command: list[str], extra: tuple[int, ...] = (), env: dict[str, str] | None = None
     ) -> int:

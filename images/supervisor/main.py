@@ -73,6 +73,12 @@ def _serve(runner: Runner) -> None:
         if fault := fill(runner.config.copies):
             raise StartFailure(Facts(stderr=fault))
     interpreter = Interpreter(runner)
+
+    def use_layer(payload: bytes) -> None:
+        from . import layers
+
+        layers.use(runner, payload)
+
     # The loop itself handles INTERRUPT, which must be heard while one of these runs.
     handlers = {
         ToSupervisor.STDIN: runner.input.append,
@@ -80,6 +86,7 @@ def _serve(runner: Runner) -> None:
         ToSupervisor.RUN_PROGRAM: Programs(runner, interpreter).run,
         ToSupervisor.RUN_COMMAND: lambda payload: _run_command(runner, interpreter, payload),
         ToSupervisor.TRANSFER: runner.transfer,
+        ToSupervisor.USE_LAYER: use_layer,
     }
     if runner.config.start == "worker":
         interpreter.start()

@@ -16,6 +16,9 @@ Progress = Callable[[str], object]
 SUPERVISOR_COMMAND = ("python3", "-I", "-S", "/toolkit/supervisor/start.py")
 ENVIRONMENT = {"HOME": "/work", "LANG": "C.UTF-8", "USER": "sandbox"}
 HOSTNAME = "sandbox"
+LAYERS = "/toolkit/layers"
+"""Where a sandbox that can install packages is shown new layers of them."""
+_LINKS_SIZE = 256 * 1024
 
 
 def with_alternative(error: ToolkitError, runtime: Runtime | None) -> ToolkitError:
@@ -62,6 +65,8 @@ class Workspace:
     env: Mapping[str, str] = field(default_factory=dict, repr=False, hash=False)
     """A mapping has no hash, so this is left out of the hash. It still counts for equality."""
     image: str | None = None
+    installable: bool = False
+    """Whether packages can be added while the sandbox runs. No argument sets it: sessions do."""
     work: str | None = None
     """The host folder that is `/work`, as a real path."""
     counts_old_files: bool = False
@@ -93,6 +98,21 @@ class Workspace:
 
 
 BARE = Workspace()
+
+
+def linked_place(runtime: Runtime, workspace: Workspace) -> str | None:
+    """Return the place for packages, if the supervisor is to fill it with links into a layer.
+
+    That is for an interpreter that no variable can point at another place, as Node's `import` cannot be.
+    """
+    path: str = runtime.packages["path"] if workspace.installable and not workspace.image else ""
+    return path if path and not path.startswith("/toolkit/") else None
+
+
+def space(runtime: Runtime, workspace: Workspace, disk: int) -> dict[str, int]:
+    """Return each place that a backend must make in memory, and its size."""
+    links = linked_place(runtime, workspace)
+    return workspace.space(disk) | ({links: _LINKS_SIZE} if links else {})
 
 
 @dataclass(frozen=True)
@@ -187,6 +207,14 @@ class Backend(ABC):
     @abstractmethod
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
         """Start a supervisor for a runtime that is built."""
+
+    @abstractmethod
+    def layer_place(self, runtime: Runtime, workspace: Workspace) -> str:
+        """Where in `LAYERS` a sandbox sees the workspace's built layer, once it has been shown."""
+
+    @abstractmethod
+    def show_layer(self, runtime: Runtime, workspace: Workspace, pipe: Pipe) -> None:
+        """Put the layer's folder at that place for a live sandbox, and then a file `ready` beside it."""
 
     @abstractmethod
     def running(self) -> list[Running]: ...

@@ -5,8 +5,9 @@ Installing runs code from the packages, so it gets a sandbox of its own, which s
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from toolkit.backends.base import Pipe
 from toolkit.errors import InputError, ToolkitError
@@ -19,6 +20,21 @@ LIMITS = Limits(timeout="30m", memory="4G", disk="4G", pids=1024, cpus=os.cpu_co
 _DONE = "toolkit: the packages are installed"
 # The sandbox then waits for its stdin to end, because a layer that is held in memory ends with it.
 _RUN = f'timeout {LIMITS.timeout:.0f} sh -euc "$0" packages.sh "$@" </dev/null 2>&1 && echo "{_DONE}" && cat'
+_should_stop: ContextVar[Callable[[], bool]] = ContextVar("should_stop", default=lambda: False)
+
+
+class Interrupted(Exception):
+    """Whoever wanted the packages wants them no longer."""
+
+
+@contextmanager
+def stopping_when(should_stop: Callable[[], bool]) -> Iterator[None]:
+    """Within this, an installer is ended, with `Interrupted`, once `should_stop` says so."""
+    earlier = _should_stop.set(should_stop)
+    try:
+        yield
+    finally:
+        _should_stop.reset(earlier)
 
 
 def script(runtime: Runtime) -> str:
@@ -42,7 +58,9 @@ def wait_until_installed(
     deadline, next_check = time.monotonic() + LIMITS.timeout, 0.0
     with suppress(EOFError):
         while not (done or too_large) and time.monotonic() < deadline:
-            output = (output + pipe.receive(0.5))[-4000:]
+            if _should_stop.get()():
+                raise Interrupted
+            output = (output + pipe.receive(0.1))[-4000:]
             done = f"{_DONE}\n".encode() in output
             if done or time.monotonic() > next_check:
                 too_large, next_check = is_too_large(), time.monotonic() + 0.5

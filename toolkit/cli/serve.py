@@ -9,13 +9,14 @@ from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperCommand
 
 from toolkit.cli import options
 from toolkit.cli.workspace import EachLanguageFlags, Work
 from toolkit.errors import InputError
 from toolkit.languages.iris import settings as iris_settings
 from toolkit.limits import parse_limit
-from toolkit.server import folders
+from toolkit.server import folders, installing
 from toolkit.server.address import Address, parse_host_name, read_tokens
 from toolkit.server.config import Config, server_limits, timeout_ceiling
 from toolkit.server.mcp import entries
@@ -26,7 +27,17 @@ _http = partial(options.in_panel, "HTTP")
 _sessions = partial(options.in_panel, "Sessions")
 
 
-@app.command()
+class _Serve(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Let `--allow-install` stand without a value, which Typer has no way to declare."""
+        words = [
+            f"{word}={installing.ANY}" if word == "--allow-install" and after.startswith("-") else word
+            for word, after in zip(args, [*args[1:], "-"], strict=False)
+        ]
+        return super().parse_args(ctx, words)
+
+
+@app.command(cls=_Serve)
 def serve(
     context: typer.Context,
     *,
@@ -66,6 +77,10 @@ def serve(
             help="Keep definitions through a crash or an exhausted memory limit.", rich_help_panel="Sessions"
         ),
     ] = True,
+    allow_install: Annotated[
+        list[str] | None,
+        _sessions("[LANG:PKG,...]", "Let clients install packages: any, or only those that are listed."),
+    ] = None,
     iris_server: options.IrisServer = False,
     iris_env: options.IrisEnv = None,
     sandbox: options.SandboxFlags,
@@ -91,6 +106,7 @@ def serve(
         rollback=rollback,
         structured=structured,
         soft_errors=soft_errors,
+        allow_install=installing.Allowed.read(allow_install or ()),
         specs=tuple(map(Path, specs or ())),
         iris_server=iris_settings.chosen(iris_server, iris_env),
         ao_network=ao_network,
@@ -104,6 +120,8 @@ def serve(
     if print_config is None:
         from toolkit.server.mcp import server
 
+        wanted = [each for each in config.runtimes if config.workspaces[each.name].packages]
+        installing.install_ahead(list(map(config.spec_for, wanted)), can_wait=bool(address))
         return server.serve(config, address)
     form = entries.find(print_config)
     if address:

@@ -14,7 +14,7 @@ import typer
 from toolkit.backends.base import to_stderr
 from toolkit.cli import options, render, target, workspace
 from toolkit.cli.source import read_input
-from toolkit.errors import InputError
+from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.commands import for_command
 from toolkit.sessions.named.client import NamedSession, list_sessions
 from toolkit.units import format_count, format_size
@@ -180,3 +180,19 @@ def files(
         render.print_json(found)
     else:
         render.print_table(["KIND", "SIZE", "PATH"], ([f["kind"], f["size"], f["path"]] for f in found))
+
+
+@app.command()
+def install(
+    name: Name,
+    packages: Annotated[list[str], typer.Argument(metavar="PKG...", help="Packages, as for --with.")],
+) -> None:
+    """Add packages to a session, and keep its definitions and files."""
+    result = NamedSession(name).install(packages)
+    print(result.stdout, end="")  # What was written in the background since the last command.
+    print(result.stderr, end="", file=sys.stderr)
+    if result.status != "ok":
+        raise ToolkitError(f"The interpreter did not take the packages: {result.reason or result.error}")
+    if result.reason:
+        to_stderr(result.reason)
+    to_stderr(f"installed {', '.join(packages)}")

@@ -38,6 +38,7 @@ class ToSupervisor:
     INTERRUPT = b"X"  # The id of the request to stop.
     ANSWER = b"A"  # A tool call's number, a space, and a line for the worker.
     TRANSFER = b"F"  # A step of a file transfer in JSON, a newline, and the step's bytes.
+    USE_LAYER = b"L"  # A layer of packages for new processes to use, in JSON.
     WIPE = b"W"  # Clear what the last job left.
 
 

@@ -1,6 +1,6 @@
 """The things that a sandbox can be asked to do, one class for each."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
@@ -130,6 +130,30 @@ class TransferStep(Request):
 
     def frame(self, number: int) -> bytes:
         return frame(ToSupervisor.TRANSFER, b"%b\n%b" % (frames.dumps(self.step), self.data))
+
+
+class Install(Operation):
+    """Add packages. Once they are in the sandbox, this becomes the operation that tells the worker so."""
+
+    __slots__ = ("packages",)
+
+    def __init__(self, packages: Iterable[str]) -> None:
+        Operation.__init__(self, "")
+        self.packages = tuple(packages)
+
+
+@dataclass(slots=True)
+class UseLayer(Request):
+    """Give new processes these variables and commands, and fill `linked` with links into the layer."""
+
+    layer: str
+    env: dict[str, str]
+    commands: str
+    linked: str | None
+
+    def frame(self, number: int) -> bytes:
+        message = {"layer": self.layer, "env": self.env, "commands": self.commands, "linked": self.linked}
+        return frame(ToSupervisor.USE_LAYER, frames.dumps(message))
 
 
 class Wipe(Request):

@@ -137,6 +137,11 @@ class Sandbox:
         said = (facts.stderr or "it ended without a word").strip()
         return ToolkitError(f"The {name} interpreter did not start: {printable(said)}")
 
+    @property
+    def pipe(self) -> Pipe:
+        """The backend's own handle on this sandbox."""
+        return self._pipe
+
     def has_ended(self) -> str | None:
         if self.closed:
             return "the sandbox was destroyed when a call failed or was abandoned"

@@ -92,6 +92,10 @@ class SandboxSpec:
         require_data(self.runtime)
         return replace(self, tools=toolbox)
 
+    def installable(self) -> Self:
+        """Return this spec for a session, to which packages can be added while it runs."""
+        return replace(self, workspace=replace(self.workspace, installable=bool(self.runtime.packages)))
+
     @property
     def fixed_at_start(self) -> tuple[object, ...]:
         """One sandbox can serve all specs for which this is equal. The other limits go with each request."""

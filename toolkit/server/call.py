@@ -99,6 +99,7 @@ class Call:
         is_new = key not in self.owner.entries
         spec = self._folders.spec_for(self.owner, spec)
         session = self.hold(key.kind, lambda progress: AsyncInterpreter(self._pool.take(spec, progress)))
+        session.interpreter.install_advice = self.config.install_advice
         try:
             outcome = await work(session)
         except ToolkitError:

@@ -13,6 +13,7 @@ from toolkit.languages.iris.settings import Server
 from toolkit.limits import Limits, chosen
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
+from toolkit.server.installing import Allowed
 from toolkit.units import KIB, MIB, format_size
 
 MAX_MESSAGE = 16 * MIB
@@ -39,6 +40,7 @@ class Config:
     structured: bool = False
     soft_errors: bool = False
     """Whether an answer about code that failed goes without `isError`."""
+    allow_install: Allowed | None = None
     tokens: tuple[str, ...] = field(default=(), repr=False)
     allowed_hosts: tuple[str, ...] = ()
     specs: tuple[Path, ...] = ()
@@ -50,13 +52,21 @@ class Config:
     def spec_for(self, runtime: Runtime) -> SandboxSpec:
         if runtime not in self._specs:
             limits, workspace = runtime.limits_for(self.limits), self.workspaces[runtime.name]
-            self._specs[runtime] = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback)
+            spec = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback)
+            self._specs[runtime] = spec.installable() if self.allow_install else spec
         return self._specs[runtime]
 
     @property
     def work(self) -> str | None:
         """The operator's work folder, which is the same for every language."""
         return next((each.work for each in self.workspaces.values()), None)
+
+    @property
+    def install_advice(self) -> str:
+        """What a caller is told to do about the missing package `{name}` of `{lang}`."""
+        if self.allow_install:
+            return 'Call install-packages with lang "{lang}" and packages ["{name}"], then try again.'
+        return "Only this server's operator can add it, with `--with {lang}:{name}` or `--allow-install`."
 
     @cached_property
     def runtimes(self) -> list[Runtime]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from toolkit.backends.base import Progress
 from toolkit.limits import Limits
 from toolkit.protocol.exchange import OnOutput
-from toolkit.protocol.requests import for_code
+from toolkit.protocol.requests import Install, for_code
 from toolkit.result import Result
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
@@ -57,7 +57,8 @@ class AsyncSession:
             image=image,
             work=work,
         )
-        self._interpreter = Interpreter(spec.with_tools(tools, tool_timeout, max_tool_calls), on_progress)
+        spec = spec.with_tools(tools, tool_timeout, max_tool_calls)
+        self._interpreter = Interpreter(spec.installable(), on_progress)
         self._turns = AsyncInterpreter(self._interpreter)
 
     @property
@@ -98,6 +99,9 @@ class AsyncSession:
 
         request = for_command(command, cwd=cwd, env=env, stdin=stdin, timeout=timeout, on_output=on_output)
         return (await self._turns.run(request)).result
+
+    async def install(self, *packages: str) -> Result:
+        return (await self._turns.run(Install(packages))).result
 
     async def put(self, source: "Source", path: str | None = None) -> "list[File]":
         return await self._turns.transfer(lambda transfer: transfer.put(source, path))

@@ -11,11 +11,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from toolkit.backends.base import Backend, Progress, to_stderr
+from toolkit.backends.base import Backend, Progress, linked_place, to_stderr
 from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
-from toolkit.protocol.requests import Evaluate, Request, Wipe
+from toolkit.protocol.requests import Evaluate, Install, Request, Wipe
 from toolkit.protocol.verdict import Terms, judge
 from toolkit.result import Result
 from toolkit.sandbox.connection import Connection, Sandbox, Start
@@ -60,6 +60,8 @@ class Interpreter:
         self.progress = progress or to_stderr
         self.backend: Backend | None = None
         self.connection: Connection | None = None
+        self.install_advice: str | None = None
+        """A server's own words for how to get a missing package. See `missing.py`."""
         self.closed = False
         self._turn = threading.Lock()
         self._thread_in_turn: int | None = None
@@ -92,6 +94,8 @@ class Interpreter:
         with self._turn:
             self._thread_in_turn, self._running = threading.get_ident(), request
             try:
+                if isinstance(request, Install):
+                    self._install(request)
                 connection = self._connected("worker" if request.needs_worker else None)
                 outcome = self._conclude(request, connection, connection.run(request))
             finally:
@@ -171,7 +175,28 @@ class Interpreter:
         """Start a sandbox. An interpreter that lives elsewhere, such as on a server, overrides this."""
         self.backend = self.backend or self.spec.find_backend()
         self.backend.build(self.spec.runtime, self.progress, self.spec.workspace)
-        return Sandbox(self.backend, self.spec, start, self.progress)
+        sandbox = Sandbox(self.backend, self.spec, start, self.progress)
+        if self.spec.workspace.packages and linked_place(self.spec.runtime, self.spec.workspace):
+            from toolkit.sandbox import packages
+
+            try:
+                packages.attach(self.spec, self.backend, sandbox)
+            except BaseException:
+                sandbox.kill()
+                raise
+        return sandbox
+
+    def _install(self, request: Install) -> None:
+        from toolkit.sandbox import packages
+
+        if self.closed:
+            raise ToolkitError(CLOSED)
+        backend = self.backend = self.backend or self.spec.find_backend()
+        spec = packages.build(request, self.spec, backend, self.progress)
+        if not request.interrupted:
+            place = packages.attach(spec, backend, self._connected("worker"))
+            packages.prepare_refresh(request, spec.runtime, place)
+            self.spec = spec
 
     def _connected(self, start: Start) -> Connection:
         if self.closed:
@@ -210,6 +235,10 @@ class Interpreter:
             result, data = judge(exchange, terms)
         if result.stdout and "stdout" not in exchange.streams:  # The output came in the worker's reply.
             request.deliver("stdout", result.stdout)
+        if result.status == "error" and not result.reason:
+            from toolkit.sessions.missing import advise
+
+            result = advise(result, spec, self.install_advice)
         if not connection.closed and exchange.facts and exchange.facts.artifacts:
             from toolkit.files.artifacts import attach
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from toolkit.backends.base import Progress
 from toolkit.limits import Limits
 from toolkit.protocol.exchange import OnOutput
-from toolkit.protocol.requests import for_code
+from toolkit.protocol.requests import Install, for_code
 from toolkit.result import Result
 from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
@@ -68,7 +68,8 @@ class Session:
             image=image,
             work=work,
         )
-        self._interpreter = Interpreter(spec.with_tools(tools, tool_timeout, max_tool_calls), on_progress)
+        spec = spec.with_tools(tools, tool_timeout, max_tool_calls)
+        self._interpreter = Interpreter(spec.installable(), on_progress)
         self._interpreter.start()
 
     @property
@@ -120,6 +121,13 @@ class Session:
 
         request = for_command(command, cwd=cwd, env=env, stdin=stdin, timeout=timeout, on_output=on_output)
         return self._interpreter.run(request).result
+
+    def install(self, *packages: str) -> Result:
+        """Add packages, written as for `packages=`, and keep the session's definitions and files.
+
+        A failed installation raises `InputError` and changes nothing. A loaded module keeps its version.
+        """
+        return self._interpreter.run(Install(packages)).result
 
     def put(self, source: "Source", path: str | None = None) -> "list[File]":
         """Copy a host file or folder, bytes or an open binary file to `path` in `/work`; list what was made.

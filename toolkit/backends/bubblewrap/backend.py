@@ -14,7 +14,7 @@ from toolkit.backends import base
 from toolkit.backends.base import BARE, Backend, Leftover, Pipe, Progress, Running, Workspace
 from toolkit.backends.bubblewrap import cache, cgroups, host_view, layers
 from toolkit.backends.bubblewrap.command import find_bwrap, pick_uid
-from toolkit.backends.bubblewrap.pipe import KEEPER, launch
+from toolkit.backends.bubblewrap.pipe import KEEPER, ProcessPipe, launch
 from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
@@ -52,11 +52,10 @@ class Bubblewrap(Backend):
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
         view = cache.view(runtime, network=limits.network)
         view += ["--ro-bind", str(cache.entry(runtime)), "/toolkit/runtime"]
-        if workspace.packages:
-            layer = layers.entry(runtime, workspace.packages)
-            view += ["--ro-bind", str(layer), runtime.packages["path"]]
         uid = pick_uid()
-        with ExitStack() as staging:
+        with ExitStack() as staging, ExitStack() as cleanup:
+            own = layers.own_folder(cleanup) if workspace.installable else None
+            view += layers.view(runtime, workspace, own)
             if binds := workspace.binds:
                 from toolkit.backends.mounts import staged
 
@@ -65,8 +64,17 @@ class Bubblewrap(Backend):
             pipe = launch(
                 runtime, limits, uid, view, workspace=workspace, env=host_view.packaged_environment(runtime)
             )
+            pipe.layers, pipe.until_ended = own, cleanup.pop_all()
             pipe.until_started = staging.pop_all()
         return pipe
+
+    def layer_place(self, runtime: Runtime, workspace: Workspace) -> str:
+        return layers.place(workspace.packages)
+
+    def show_layer(self, runtime: Runtime, workspace: Workspace, pipe: Pipe) -> None:
+        assert isinstance(pipe, ProcessPipe)
+        assert pipe.layers
+        layers.show(runtime, workspace.packages, pipe.layers)
 
     def running(self) -> list[Running]:
         return list({sandbox.id: sandbox for sandbox, _ in _keepers()}.values())

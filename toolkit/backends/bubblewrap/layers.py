@@ -1,13 +1,21 @@
-"""Layers of packages for bubblewrap: folders in the cache, which appear whole or not at all."""
+"""Layers of packages for bubblewrap: folders in the cache, which appear whole or not at all.
 
+A sandbox that can install packages also has a folder of its own in the cache, which it sees read-only. A
+layer is shown to it later by filling that folder with hard links, which take no space.
+"""
+
+import os
+import shutil
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from toolkit.backends import layers
-from toolkit.backends.base import Progress
+from toolkit.backends.base import LAYERS, Progress, Workspace, linked_place
 from toolkit.backends.bubblewrap import cache, host_view
 from toolkit.backends.bubblewrap.command import pick_uid
 from toolkit.backends.bubblewrap.pipe import launch
+from toolkit.errors import ToolkitError
 from toolkit.runtimes import Runtime
 from toolkit.runtimes.digests import digest
 
@@ -21,6 +29,54 @@ def entry(runtime: Runtime, packages: Sequence[str]) -> Path:
     return cache.root() / (family(runtime) + digest(*packages))
 
 
+def place(packages: Sequence[str]) -> str:
+    return f"{LAYERS}/{digest(*packages)}"
+
+
+def _copy_in(own: Path, runtime: Runtime, packages: Sequence[str]) -> Path:
+    return own / digest(*packages) / Path(runtime.packages["path"]).name
+
+
+def _mark_ready(copy: Path) -> None:
+    (copy.parent / "ready").touch()
+    copy.parent.chmod(0o755)
+
+
+def own_folder(cleanup: ExitStack) -> Path:
+    """Make the folder in which one sandbox is shown layers. `toolkit prune` removes one that is left."""
+    own = cache.root() / f"shown-{os.urandom(6).hex()}"
+    try:
+        own.mkdir()
+        own.chmod(0o755)
+    except OSError as error:
+        raise ToolkitError(f"Cannot write to {cache.root()}: {error.strerror}.") from None
+    cleanup.callback(shutil.rmtree, own, ignore_errors=True)
+    return own
+
+
+def view(runtime: Runtime, workspace: Workspace, own: Path | None) -> list[str]:
+    """Return the mounts that give a sandbox its packages, and its own folder for more."""
+    words = ["--ro-bind", str(own), LAYERS] if own else []
+    if packages := workspace.packages:
+        target = runtime.packages["path"]
+        if own and linked_place(runtime, workspace):
+            (copy := _copy_in(own, runtime, packages)).mkdir(parents=True)
+            _mark_ready(copy)
+            target = f"{LAYERS}/{copy.relative_to(own)}"
+        words += ["--ro-bind", str(entry(runtime, packages)), target]
+    return words
+
+
+def show(runtime: Runtime, packages: Sequence[str], own: Path) -> None:
+    copy = _copy_in(own, runtime, packages)
+    try:
+        shutil.rmtree(copy, ignore_errors=True)  # An earlier try may have failed half-way.
+        shutil.copytree(entry(runtime, packages), copy, symlinks=True, copy_function=os.link)
+        _mark_ready(copy)
+    except OSError as error:
+        raise ToolkitError(f"Cannot link the packages into {own}: {error!s:.300}") from None
+
+
 def build(runtime: Runtime, packages: Sequence[str], progress: Progress) -> None:
     def fill(staging: Path) -> None:
         progress(layers.announcement(runtime, packages))
@@ -30,14 +86,14 @@ def build(runtime: Runtime, packages: Sequence[str], progress: Progress) -> None
 
 
 def _install(runtime: Runtime, packages: Sequence[str], staging: Path) -> None:
-    needs, place = runtime.packages.get("host", {}), runtime.packages["path"]
+    needs, folder = runtime.packages.get("host", {}), runtime.packages["path"]
     uid = pick_uid()
     cache.publish(staging, uid)
     env, certificates = cache.download_view()
     view = cache.view(runtime, network=True, also=needs.get("programs", {}))
-    view += [*host_view.show(needs.get("paths", ())), *certificates, "--bind", str(staging), place]
+    view += [*host_view.show(needs.get("paths", ())), *certificates, "--bind", str(staging), folder]
     run = layers.command(runtime, packages)
-    pipe = launch(runtime, layers.LIMITS, uid, view, env={**env, "TMPDIR": "/work"}, folder=place, run=run)
+    pipe = launch(runtime, layers.LIMITS, uid, view, env={**env, "TMPDIR": "/work"}, folder=folder, run=run)
     try:
         # No kernel limit holds a folder of the host's, so it is measured.
         layers.wait_until_installed(

@@ -12,6 +12,7 @@ import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 from toolkit.backends import base
 from toolkit.backends.base import Ending, Pipe
@@ -40,6 +41,9 @@ class ProcessPipe(Pipe):
         self._owner = os.getpid()
         self.until_started = ExitStack()
         """Closed once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
+        self.until_ended = ExitStack()
+        self.layers: Path | None = None
+        """The host's side of the folder in which this sandbox is shown new layers of packages."""
         keeper = ["/bin/sh", "-c", _SCRIPT, f"{KEEPER} {label}", *cgroup.entrances]
         self._keeper = subprocess.Popen(
             [*keeper, "--", *cgroup.wrapper, *command.words],
@@ -114,6 +118,7 @@ class ProcessPipe(Pipe):
         self.close_descriptors()
         self._cgroup.remove()
         self.until_started.close()
+        self.until_ended.close()
 
     def close_descriptors(self) -> None:
         self._input = self._output = self._errors = -1
@@ -142,7 +147,7 @@ def launch(
         command = bwrap_command(
             uid=uid,
             view=view + cgroup.mounts,
-            space=workspace.space(limits.disk),
+            space=base.space(runtime, workspace, limits.disk),
             network=limits.network,
             env=env or {},
             folder=folder,

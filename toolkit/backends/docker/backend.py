@@ -113,6 +113,14 @@ class Docker(Backend):
             image = images.own_image(self._api, runtime, workspace.image)
         return images.layer_tag(runtime, image, workspace.packages) if workspace.packages else image
 
+    def layer_place(self, runtime: Runtime, workspace: Workspace) -> str:
+        with self._engine("find a layer of packages"):
+            return layers.place(self._api, self._image(runtime, workspace))
+
+    def show_layer(self, runtime: Runtime, workspace: Workspace, pipe: Pipe) -> None:
+        with self._engine("copy a layer of packages"), self._connect(LIMITS.timeout) as api:
+            layers.show(api, runtime, self._image(runtime, workspace))
+
     def _user(self, runtime: Runtime, workspace: Workspace) -> str:
         """With mounts, the caller, who has the rights to them. Root lends its rights: see mounts.py."""
         if not workspace.binds or sys.platform != "linux" or not os.geteuid():
@@ -175,7 +183,7 @@ class Docker(Backend):
             extra_hosts={base.HOSTNAME: "127.0.0.1"} if network == "none" else None,
             read_only=not runtime.writable_image,
             mounts=mounts,
-            tmpfs=self._tmpfs(runtime, workspace.space(limits.disk), user),
+            tmpfs=self._tmpfs(runtime, base.space(runtime, workspace, limits.disk), user),
             ipc_mode="private",
             cgroupns="private",  # On v2, the supervisor would otherwise see the host's cgroup as its own.
             cap_drop=["ALL"],
@@ -251,7 +259,7 @@ class Docker(Backend):
                 runtime,
                 limits,
                 user,
-                binds,
+                [*binds, layers.store(runtime)] if workspace.installable else binds,
                 "bridge" if limits.network else "none",
                 image,
                 supervised=True,
@@ -283,9 +291,11 @@ class Docker(Backend):
         with self._engine("list its containers and images"):
             containers = self._containers()
             tags = images.stale(self._api, runtimes.everything())
+            stores = layers.stale_stores(self._api, runtimes.everything())
         dead = list(filter(owners.is_abandoned, containers))
         in_use = {c["Image"] for c in containers if c not in dead}
         remove_container = partial(delete, self._api.remove_container, v=True)
         remove_image = partial(delete, self._api.remove_image)
         found = [Leftover(f"container {c['Id'][:12]}", partial(remove_container, c["Id"])) for c in dead]
+        found += [Leftover(f"volume {v}", partial(delete, self._api.remove_volume, v)) for v in stores]
         return found + [Leftover(f"image {t}", partial(remove_image, t)) for t in tags if t not in in_use]

@@ -1,22 +1,90 @@
 """Layers of packages for Docker: an image with the packages on top of the runtime's, or of the user's own.
 
 They are installed in a container that has the installer's tools, and only the outcome is copied over.
+
+A running container can get no new mount. So each sandbox that can install packages has, read-only, one
+volume of its runtime's, and a layer is copied into that. A sandbox cannot list the layers there, and each is
+named by its image's id, which cannot be guessed. So a sandbox reaches only those that it is told of.
 """
 
-from collections.abc import Callable, Sequence
+import io
+import tarfile
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from posixpath import basename, dirname
+from posixpath import basename, dirname, relpath
+from tempfile import TemporaryFile
 from typing import Any
+
+from docker.errors import NotFound
 
 from toolkit import settings
 from toolkit.backends import base, layers
-from toolkit.backends.base import Progress
+from toolkit.backends.base import LAYERS, Progress
 from toolkit.backends.docker import images, owners
 from toolkit.backends.docker.pipe import ContainerPipe, remove
 from toolkit.backends.downloads import CERTIFICATE_FOLDER, download_settings
 from toolkit.backends.locks import building
 from toolkit.runtimes import Runtime
+
+_STORE_LABEL = "toolkit.layers"
+_UNLISTED = "unlisted"
+
+
+def _store_name(runtime: Runtime) -> str:
+    return images.tag(runtime).replace(":", "-layers-")
+
+
+def store(runtime: Runtime, *, writable: bool = False) -> dict[str, Any]:
+    """Return the mount of the runtime's volume of layers, which the engine makes at its first use."""
+    options = {"NoCopy": True, "Labels": {_STORE_LABEL: runtime.name}}
+    volume = {"Type": "volume", "Source": _store_name(runtime), "VolumeOptions": options}
+    return {**volume, "Target": LAYERS, "ReadOnly": not writable}
+
+
+def stale_stores(api: Any, current: Iterable[Runtime]) -> list[str]:
+    unused = api.volumes(filters={"label": _STORE_LABEL, "dangling": True})["Volumes"] or ()
+    return sorted({volume["Name"] for volume in unused} - set(map(_store_name, current)))
+
+
+def place(api: Any, image: str) -> str:
+    return f"{LAYERS}/{_UNLISTED}/{api.inspect_image(image)['Id'].rpartition(':')[2][:32]}"
+
+
+def _folders(modes: dict[str, int]) -> bytes:
+    made = io.BytesIO()
+    with tarfile.open(fileobj=made, mode="w") as tar:
+        for name, mode in modes.items():
+            member = tarfile.TarInfo(name)
+            member.type, member.mode = tarfile.DIRTYPE, mode
+            tar.addfile(member)
+    return made.getvalue()
+
+
+def show(api: Any, runtime: Runtime, image: str) -> None:
+    """Copy the packages of a layer's image into the volume, unless they are there."""
+    target = place(api, image)
+    lock_file = settings.cache_dir() / "locks" / image.replace(":", "-")
+    with building(lock_file, "these packages", lambda _: None), ExitStack() as cleanup:
+        # This container is never started, so it needs no limits.
+        carrier = api.create_container(
+            image,
+            entrypoint=["true"],
+            use_config_proxy=False,
+            labels=owners.labels(runtime),
+            host_config=api.create_host_config(mounts=[store(runtime, writable=True)]),
+        )["Id"]
+        cleanup.callback(remove, api, carrier)
+        try:
+            list(api.get_archive(carrier, f"{target}/ready")[0])
+        except NotFound:
+            api.put_archive(carrier, LAYERS, _folders({_UNLISTED: 0o111, relpath(target, LAYERS): 0o755}))
+            # The engine serves one copy at a time for each container, so the archive waits in a file.
+            with TemporaryFile() as spool:
+                spool.writelines(api.get_archive(carrier, runtime.packages["path"])[0])
+                spool.seek(0)
+                api.put_archive(carrier, target, spool)
+            api.put_archive(carrier, target, images.archive({"ready": b""}))
 
 
 def volumes(runtime: Runtime) -> list[dict[str, Any]]:
@@ -44,12 +112,12 @@ def build(
             return
         image = images.build_installer(api, runtime, progress)
         progress(layers.announcement(runtime, packages))
-        place = runtime.packages["path"]
+        folder = runtime.packages["path"]
         env, certificates = download_settings()
         installer = create_installer(
             image,
             entrypoint=layers.command(runtime, packages),
-            working_dir=place,
+            working_dir=folder,
             environment={**base.ENVIRONMENT, "TMPDIR": "/work", **env},
         )
         cleanup.callback(remove, api, installer)
@@ -62,5 +130,5 @@ def build(
         labels = owners.labels(runtime)
         target = api.create_container(under, entrypoint=["true"], use_config_proxy=False, labels=labels)
         cleanup.callback(remove, api, target["Id"])
-        api.put_archive(target["Id"], dirname(place), api.get_archive(installer, place)[0])
+        api.put_archive(target["Id"], dirname(folder), api.get_archive(installer, folder)[0])
         api.commit(target["Id"], *name.split(":"))

@@ -39,7 +39,7 @@ def _access(mount: Mount) -> str:
     return "writable" if mount.writable else "read-only"
 
 
-def _furnishing(workspaces: Mapping[str, Workspace]) -> list[str]:
+def _furnishing(workspaces: Mapping[str, Workspace], can_install: bool) -> list[str]:
     """For the model, which is told neither where a mount is on the host nor a variable's value."""
     mounts = {mount: None for each in workspaces.values() for mount in each.mounts}
     lists = {
@@ -49,7 +49,8 @@ def _furnishing(workspaces: Mapping[str, Workspace]) -> list[str]:
         **{f"Image for {lang}": [each.image] for lang, each in workspaces.items() if each.image},
     }
     lines = [f"{title}: {', '.join(items)}." for title, items in lists.items() if items]
-    return [*lines, "Only the operator can add packages (--with) and mounts (--mount)."]
+    packages = "" if can_install else "packages (--with) and "
+    return [*lines, f"Only the operator can add {packages}mounts (--mount)."]
 
 
 def _facts(config: Config, limits: str) -> list[str]:
@@ -59,7 +60,7 @@ def _facts(config: Config, limits: str) -> list[str]:
         f"Languages: {', '.join(runtime.name for runtime in config.runtimes)}.",
         *(f"{runtime.name}: {runtime.hint}" for runtime in config.runtimes if runtime.hint),
         f"Limits: {limits}.",
-        *_furnishing(config.workspaces),
+        *_furnishing(config.workspaces, bool(config.allow_install)),
         "Leave `session` out, unless you want a second, separate session (give any name), or an answer gives "
         "you a handle (pass it in every later call).",
     ]

@@ -166,6 +166,9 @@ class NamedSession:
         destination.flush()
         return copied
 
+    def install(self, packages: list[str]) -> Result:
+        return result_from(self._ask({"op": "install", "packages": packages}))
+
     def files(self, path: str, depth: int | None = None) -> list[dict[str, Any]]:
         return list(self._ask({"op": "files", "path": path, "depth": depth}))
 

@@ -11,7 +11,7 @@ from toolkit.backends.base import Mount
 from toolkit.errors import InputError
 from toolkit.limits import Limits
 from toolkit.protocol.commands import for_command
-from toolkit.protocol.requests import Request, for_code
+from toolkit.protocol.requests import Install, Request, for_code
 from toolkit.sandbox.spec import SandboxSpec, workspace_for
 from toolkit.sessions.interpreter import Interpreter
 from toolkit.sessions.named.wire import Wire
@@ -41,7 +41,7 @@ def read_spec(name: str, asked: dict[str, Any]) -> SandboxSpec:
         oci_runtime=asked.get("oci_runtime"),
         rollback=True,
         **_workspace(asked),
-    )
+    ).installable()
 
 
 def check_flags(name: str, interpreter: Interpreter, asked: dict[str, Any]) -> None:
@@ -57,6 +57,7 @@ def check_flags(name: str, interpreter: Interpreter, asked: dict[str, Any]) -> N
         same[f"--{limit}"] = limit in _LIMITS_OF_ONE_REQUEST or value == getattr(spec.limits, limit)
     for part, flag in _WORKSPACE_FLAGS.items():
         same[flag] = part not in asked or getattr(workspace, part) == getattr(spec.workspace, part)
+    same["--with"] = set(workspace.packages) <= set(spec.workspace.packages) or "packages" not in asked
     if different := [flag for flag, is_same in same.items() if not is_same]:
         raise InputError(
             f"The {interpreter.lang} session {name!r} was started with another "
@@ -65,7 +66,9 @@ def check_flags(name: str, interpreter: Interpreter, asked: dict[str, Any]) -> N
 
 
 def read_request(command: dict[str, Any], wire: Wire) -> Request:
-    """Return the request of an `eval` or an `exec`. For any other command, it only records an interrupt."""
+    """Return the request of an `eval`, `exec` or `install`. Any other command's only records an interrupt."""
+    if command["op"] == "install":
+        return Install(command["packages"])
     if command["op"] not in ("eval", "exec"):
         return Request()
     if command["op"] == "exec":
@@ -81,7 +84,7 @@ def read_request(command: dict[str, Any], wire: Wire) -> Request:
 
 def perform(command: dict[str, Any], request: Request, interpreter: Interpreter, wire: Wire) -> Any:
     match command["op"]:
-        case "eval" | "exec":
+        case "eval" | "exec" | "install":
             wire.post({"running": True})
             return interpreter.run(request).result.to_dict()
         case "put" | "get" | "files":

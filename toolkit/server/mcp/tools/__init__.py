@@ -23,6 +23,7 @@ GROUPS = {
     "core": Entry(default=True),
     "commands": Entry(default=True),
     "files": Entry(default=True),
+    "packages": Entry(implied_by="allow_install"),
     "lisp": Entry(default=True),
     "lisp-extra": Entry(),
     "iris": Entry(implied_by="iris_server"),
