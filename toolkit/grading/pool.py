@@ -138,7 +138,8 @@ class Pool:
         on_progress: Progress | None = None,
     ) -> Session:
         """A session that was never used, for you to close. If none is ready, it starts at its first call."""
-        return Session(self._interpreters.take(self._spec(lang, limits, rollback), on_progress))
+        spec = self._spec(lang, limits, rollback).installable()
+        return Session(self._interpreters.take(spec, on_progress))
 
     def close(self) -> None:
         """Interrupt the running jobs, and end every sandbox but those of the sessions handed out."""
