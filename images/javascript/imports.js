@@ -8,6 +8,7 @@
 const { existsSync } = require("node:fs");
 const Module = require("node:module");
 const { pathToFileURL } = require("node:url");
+const { importOwn } = require("./dialect.js");
 const { acorn } = require("./internals.js");
 
 const { _compile: compile } = Module.prototype;
@@ -67,6 +68,8 @@ function importerIn(folder) {
 
 /** Node's `import()` ignores NODE_PATH, so we look there when /work has no such package. */
 async function load(specifier, options) {
+  const own = importOwn(specifier, userRequire);
+  if (own) return own;
   const missing = (error) => error?.code === "ERR_MODULE_NOT_FOUND" && !/^[./]|:/.test(specifier);
   let failure;
   for (const folder of [HOME, ...Module.globalPaths]) {

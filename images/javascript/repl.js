@@ -3,6 +3,7 @@
 "use strict";
 
 const { runInThisContext } = require("node:vm");
+const dialect = require("./dialect.js");
 const engine = require("./engine.js");
 const imports = require("./imports.js");
 const interrupts = require("./interrupts.js");
@@ -85,7 +86,10 @@ function evaluate(request, done) {
   if (!ends) return;
   if (!Array.from(listeners("uncaughtException")).includes(report)) listen("uncaughtException", report);
   const name = `REPL${++count}`;
-  const run = (source) => engine.run(`${imports.rewrite(source)}\n//# sourceURL=${name}`, ...ends);
+  const run = (source) => {
+    const translated = dialect.translate(source);
+    return translated.failure ?? engine.run(`${imports.rewrite(translated.code)}\n//# sourceURL=${name}`, ...ends);
+  };
   // Braces around the whole are an object if they can be, and a block otherwise.
   if (/^\s*\{/.test(code) && code.trimEnd().endsWith("}") && !run(`(${code})`)) return;
   const failure = run(code);

@@ -1,7 +1,7 @@
 """The code that the suite runs, read from languages/<runtime>.yaml. docs/development.md gives the format."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import yaml
@@ -32,6 +32,15 @@ class Language:
     tables: dict
     after_failure: str = "kept"
     """The state after an error or a timeout: `rolled_back` where the worker undoes the evaluation."""
+    prints_values: str | None = None
+    """Why the language has no values. Its snippets then print `=> ` and the value, on a line of its own."""
+
+    def read(self, result):
+        """The result, with the values that a snippet has printed in place of returning them."""
+        if not self.prints_values:
+            return result
+        line = re.compile(r"^=> (\d+)\n", re.MULTILINE)
+        return replace(result, values=line.findall(result.stdout), stdout=line.sub("", result.stdout))
 
     def can(self, *names):
         """Whether it has these snippets. The name `program` asks whether it runs whole programs."""
@@ -73,7 +82,16 @@ def _cannot(loader, node):
 
 _Loader.add_constructor("!cannot", _cannot)
 
+
+def _fields(path):
+    own = yaml.load(path.read_text(encoding="utf-8"), _Loader)
+    if "extends" not in own:
+        return own
+    base = _fields(path.with_stem(own.pop("extends")))
+    return {**base, **own, "snippets": base["snippets"] | own["snippets"]}
+
+
 LANGUAGES = {
-    path.stem: Language(path.stem, **yaml.load(path.read_text(encoding="utf-8"), _Loader))
+    path.stem: Language(path.stem, **_fields(path))
     for path in sorted(Path(__file__).with_name("languages").glob("*.yaml"))
 }

@@ -14,7 +14,7 @@ class Repl:
         self._remembered = None
 
     def eval(self, code, **options):
-        result = self.session.eval(code, **options)
+        result = self.language.read(self.session.eval(code, **options))
         assert (result.lang, result.backend) == (self.language.name, self.backend)
         if result.status in EXPLAINED or result.state != "kept":
             assert result.reason, f"Every kill and every loss of state names its cause: {result}"

@@ -132,5 +132,5 @@ def test_cancelling_a_task_interrupts_and_keeps_the_state(language, backend):
                 await task
             return await asyncio.wait_for(session.eval(language.code("recall")), SLACK)
 
-    result = asyncio.run(scenario())
+    result = language.read(asyncio.run(scenario()))
     assert (result.values, result.state) == (["7"], "kept")

@@ -90,7 +90,9 @@ def test_writing_stops_at_disk(start, folder):
     repl.ok("write_file", path=f"{folder}/fits", megabytes=1)
     result = repl.run("write_file", path=f"{folder}/too-big", megabytes=17)
     assert result.status == "error", result
-    assert "no space left" in result.error.message.lower()
+    # Where an error is only an exit code, the cause is on stderr.
+    said = result.error.message if repl.language.can("fail_in_function") else result.stderr
+    assert "no space left" in said.lower()
     repl.check_state(result)
 
 

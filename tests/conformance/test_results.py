@@ -31,6 +31,7 @@ def test_a_warning_is_apart_from_output(repl):
     assert (result.stdout, result.stderr) == ("", "")
 
 
+@pytest.mark.needs("fail_in_function")
 def test_an_error_has_a_type_a_message_and_only_the_users_frames(repl):
     result = repl.run("fail_in_function")
     assert (result.status, result.values, result.state) == ("error", [], repl.language.after_failure)
@@ -89,6 +90,7 @@ def test_a_value_that_is_hard_to_print_costs_no_state(repl, case):
     repl.check_state(result)
 
 
+@pytest.mark.needs("huge_value")
 def test_a_huge_value_is_cut_and_marked(repl):
     result = repl.ok("huge_value")
     [value] = result.values

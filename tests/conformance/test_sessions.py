@@ -16,7 +16,8 @@ def test_every_language_file_has_every_snippet():
 
 
 def test_sessions_share_no_definitions(repl):
-    assert evaluate(repl.language.name, repl.language.code("recall"), backend=repl.backend).values == ["0"]
+    result = evaluate(repl.language.name, repl.language.code("recall"), backend=repl.backend)
+    assert repl.language.read(result).values == ["0"]
 
 
 @pytest.mark.needs("write_file")
@@ -43,7 +44,8 @@ def test_calls_on_one_session_queue(start):
 
 def test_sandboxes_started_at_once_all_answer(language, backend):
     def add(number):
-        return evaluate(language.name, language.code("add", a=number, b=1), backend=backend).values
+        result = evaluate(language.name, language.code("add", a=number, b=1), backend=backend)
+        return language.read(result).values
 
     with ThreadPoolExecutor(5) as threads:
         assert list(threads.map(add, range(5))) == [[str(number + 1)] for number in range(5)]

@@ -29,11 +29,13 @@ def test_from_stdin_to_stdout_and_to_a_callback(repl, text):
     assert "".join(heard) == text
 
 
+@pytest.mark.needs("value_printed_as")
 @for_any_text
 def test_from_code_to_a_value(repl, text):
     assert repl.ok("value_printed_as", text=f"[{text}]").values == [f"[{text}]"]
 
 
+@pytest.mark.needs("fail_in_function")
 @for_any_text
 def test_from_code_to_an_error(repl, text):
     assert repl.run("fail", text=f"[{text}]").error.message == f"[{text}]"

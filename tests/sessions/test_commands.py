@@ -45,6 +45,7 @@ def finish(pid):
         (["printf", "%s|", "$HOME", "a b", "", "é"], "ok", 0, "$HOME|a b||é|", ""),
         (["python", "-c", "print(6 * 7)"], "ok", 0, "42\n", ""),
         ("for each in git patch diff make; do type -t $each; done", "ok", 0, "file\n" * 4, ""),
+        ("git init -qb main && touch a && git status --short a; rm -rf .git", "ok", 0, "?? a\n", ""),
         ("kill -SEGV $$", "crashed", None, "", ""),
         ("", "ok", 0, "", ""),
     ],

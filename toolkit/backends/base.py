@@ -14,7 +14,15 @@ from toolkit.runtimes import Runtime
 Progress = Callable[[str], object]
 
 SUPERVISOR_COMMAND = ("python3", "-I", "-S", "/toolkit/supervisor/start.py")
-ENVIRONMENT = {"HOME": "/work", "LANG": "C.UTF-8", "USER": "sandbox"}
+ENVIRONMENT = {
+    "HOME": "/work",
+    "LANG": "C.UTF-8",
+    "USER": "sandbox",
+    # /work and mounts can belong to another user, and git would then refuse a repository there.
+    "GIT_CONFIG_COUNT": "1",
+    "GIT_CONFIG_KEY_0": "safe.directory",
+    "GIT_CONFIG_VALUE_0": "*",
+}
 HOSTNAME = "sandbox"
 LAYERS = "/toolkit/layers"
 """Where a sandbox that can install packages is shown new layers of them."""

@@ -38,7 +38,8 @@ def stopping_when(should_stop: Callable[[], bool]) -> Iterator[None]:
 
 
 def script(runtime: Runtime) -> str:
-    return (runtime.folder / "packages.sh").read_text("utf-8")
+    paths = (folder / "packages.sh" for folder in reversed(runtime.folders))
+    return next(filter(os.path.exists, paths), runtime.folder / "packages.sh").read_text("utf-8")
 
 
 def command(runtime: Runtime, packages: Sequence[str]) -> list[str]:

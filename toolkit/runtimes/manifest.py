@@ -22,6 +22,7 @@ class Runtime:
     name: str
     folder: Path
     title: str
+    extends: str | None = None
     aliases: list[str] = field(default_factory=list)
     extensions: list[str] = field(default_factory=list)
     note: str = ""
@@ -56,6 +57,11 @@ class Runtime:
     host: dict[str, Any] = field(default_factory=dict)
     search: dict[str, Any] = field(default_factory=dict)
     packages: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def folders(self) -> list[Path]:
+        """Where its files are. A file in a later folder takes the place of one of that name in an earlier."""
+        return [*(load(self.folder.with_name(self.extends)).folders if self.extends else ()), self.folder]
 
     def runs_on(self, backend: str) -> bool:
         return not self.backends or backend in self.backends
@@ -122,6 +128,11 @@ def _parse(manifest: bytes) -> Any:
     return fields
 
 
+def _fields(folder: Path) -> dict[str, Any]:
+    own: dict[str, Any] = _parse((folder / "runtime.yaml").read_bytes())
+    return {**_fields(folder.with_name(own["extends"])), **own} if "extends" in own else own
+
+
 @cache
 def load(folder: Path) -> Runtime:
-    return Runtime(folder.name, folder, **_parse((folder / "runtime.yaml").read_bytes()))
+    return Runtime(folder.name, folder, **_fields(folder))

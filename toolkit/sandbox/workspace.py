@@ -110,7 +110,11 @@ def _configured_packages() -> Iterator[str]:
 
 def read_packages(runtime: Runtime, entries: Iterable[str]) -> tuple[str, ...]:
     """Those that are for this runtime. Sorted, so that their order does not make another layer."""
-    names = {name for lang, name in map(split_package, _each(entries, "packages")) if lang in (None, runtime)}
+    names = {
+        name
+        for lang, name in map(split_package, _each(entries, "packages"))
+        if not lang or lang.folder in runtime.folders
+    }
     if names and not runtime.packages:
         raise InputError(
             f"{runtime.name} has no packages to install. Put its modules in /work, or mount them."

@@ -60,14 +60,14 @@ def supervisor_entry() -> Path:
     return root() / f"supervisor-{digest(_SIZES, SUPERVISOR, sys.version)}"
 
 
-def entry_digest(runtime: Runtime, source: Path | str) -> str:
-    """Hash `source` with the host's interpreters: a compiled file suits only the one that made it."""
+def entry_digest(runtime: Runtime, *sources: Path | str) -> str:
+    """Hash `sources` with the host's interpreters: a compiled file suits only the one that made it."""
     stamps = [f"{path} {path.stat().st_size} {path.stat().st_mtime}" for path in commands(runtime).values()]
-    return digest(_SIZES, source, *stamps)
+    return digest(_SIZES, *sources, *stamps)
 
 
 def entry(runtime: Runtime) -> Path:
-    return root() / f"{runtime.name}-{entry_digest(runtime, runtime.folder)}"
+    return root() / f"{runtime.name}-{entry_digest(runtime, *runtime.folders)}"
 
 
 def view(runtime: Runtime, *, network: bool, also: Mapping[str, str] | None = None) -> list[str]:
@@ -133,7 +133,8 @@ def ensure(target: Path, what: str, fill: Callable[[Path], None], progress: Prog
 def build(runtime: Runtime, progress: Progress) -> None:
     def fill(staging: Path) -> None:
         progress(f"preparing {runtime.name} for bubblewrap; this happens once")
-        _copy(runtime.folder, "/toolkit/runtime", staging)
+        for folder in runtime.folders:
+            _copy(folder, "/toolkit/runtime", staging)
         if (staging / "build.sh").exists():
             _run_script(runtime, staging)
 

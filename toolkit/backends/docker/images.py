@@ -33,15 +33,15 @@ def _base_tag() -> str:
     return f"toolkit-base:{digest(_debian(), (SUPERVISOR / 'Dockerfile').read_text('utf-8'))}"
 
 
-def _folders(runtime: Runtime) -> dict[str, Path]:
-    """The build context: each folder, by its name there."""
+def _folders(runtime: Runtime) -> list[tuple[str, Path]]:
+    """The build context: each folder, after its name there."""
     if runtime.service and b"\nCOPY toolkit " in (runtime.folder / "Dockerfile").read_bytes():
-        return {"toolkit": Path(__file__).parents[2], "images": IMAGES}  # As at the root of a checkout.
-    return {"runtime": runtime.folder, "supervisor": SUPERVISOR}
+        return [("toolkit", Path(__file__).parents[2]), ("images", IMAGES)]  # As at the root of a checkout.
+    return [*(("runtime", folder) for folder in runtime.folders), ("supervisor", SUPERVISOR)]
 
 
 def tag(runtime: Runtime) -> str:
-    return f"toolkit-{runtime.name}:{digest(_debian(), *_folders(runtime).values())}"
+    return f"toolkit-{runtime.name}:{digest(_debian(), *(folder for _, folder in _folders(runtime)))}"
 
 
 def _installer(runtime: Runtime) -> tuple[str, str]:
@@ -111,7 +111,7 @@ def build(api: Any, runtime: Runtime, progress: Progress) -> None:
         files = {"Dockerfile": (runtime.folder / "Dockerfile").read_bytes()}
         if b"${BASE}" in files["Dockerfile"]:
             _build_base(api, progress)
-        for prefix, folder in _folders(runtime).items():
+        for prefix, folder in _folders(runtime):
             files.update({f"{prefix}/{name}": path.read_bytes() for name, path in source_files(folder)})
         _build(api, tag(runtime), files, _base_tag(), progress, runtime.max_cores)
     if not (image and any(name.endswith(f"toolkit-{runtime.name}:latest") for name in image["RepoTags"])):

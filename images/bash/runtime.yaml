@@ -1,0 +1,18 @@
+title: Bash
+aliases: [sh, shell]
+extensions: [.sh, .bash]
+worker: [bash, /toolkit/runtime/worker.sh]
+program: [bash, /toolkit/runtime/program.sh, "{file}"]
+# Not SIGINT, which scripts trap for themselves. A late SIGURG is ignored by whatever it reaches.
+interrupt_signal: SIGURG
+out_of_memory: ["xmalloc: cannot allocate", "xrealloc: cannot allocate"]
+min_memory: 24M
+min_pids: 4
+host:
+  programs: {bash: bash}
+prompt:
+  lexer: bash
+  skip: '(?s)<<-? *([''"]?)(\w+)\1[^\n]*\n(?:.*?\n)??\t*\2(?=\n|\Z)|(?<![^\s;])#[^\n]*|\\[^\n]|''[^'']*''|"(\\.|[^"\\])*"|(?<![^\s;])case\s.*?[\s;]esac\b'
+  opens: '[({]|(?:^|(?<=[;&|({\n]))\s*(?:if|for|while|until|select)\b'
+  closes: '[)}]|(?<=[;&\n])\s*(?:fi|done)\b'
+  unfinished: '[''"]|(?:\\|\||&&)\s*\Z|(?:^|[;\n])\s*case\s|(?<!<)<<-? *[A-Za-z_~]'

@@ -1,0 +1,13 @@
+ARG BASE
+FROM ${BASE} AS node
+RUN apt-get update && apt-get install -y --no-install-recommends nodejs && rm -rf /var/lib/apt/lists/*
+
+FROM node AS build
+RUN apt-get update && apt-get install -y --no-install-recommends npm ca-certificates && rm -rf /var/lib/apt/lists/*
+COPY runtime /toolkit/runtime
+RUN cd /toolkit/runtime && sh build.sh
+
+FROM node
+COPY --from=build /toolkit/runtime /toolkit/runtime
+COPY supervisor /toolkit/supervisor
+RUN python3 -m compileall -q /toolkit/supervisor

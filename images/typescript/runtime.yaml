@@ -1,0 +1,23 @@
+extends: javascript
+title: TypeScript (Node.js)
+aliases: [ts]
+extensions: [.ts, .mts, .cts]
+note: Types are removed, not checked.
+program:
+  - node
+  - --max-old-space-size={heap_mb}
+  - --v8-pool-size={cpus}
+  - --require=/toolkit/runtime/program.js
+  - --require=/toolkit/runtime/dialect.js
+  - "{file}"
+prestart:
+  - node
+  - --max-old-space-size={heap_mb}
+  - --v8-pool-size={cpus}
+  - --require=/toolkit/runtime/program.js
+  - --require=/toolkit/runtime/dialect.js
+  - /toolkit/runtime/prestart.js
+build_network: true
+host:
+  programs: { node: nodejs }
+  build_programs: { npm: npm }
