@@ -41,7 +41,7 @@ def read_request(runtime: Runtime, entries: Iterable[str]) -> tuple[str, ...]:
     if not (entries := list(entries)):
         raise InputError("Name at least one package to install.")
     for lang, name in map(split_package, entries):
-        if lang not in (None, runtime):
+        if lang and lang.folder not in runtime.folders:
             raise InputError(f"{name!r:.60} is for another language than this session's, {runtime.name}.")
     return read_packages(runtime, entries)
 
