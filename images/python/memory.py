@@ -156,6 +156,10 @@ def tidy(reply: dict[str, Any]) -> None:
     _was_refused = _was_refused or reply.get("status") == "memory_limit"
     if _was_refused:
         trim_heap()
+    if unlimited.is_needed:  # The reply needs memory too, and the supervisor lifts its limit only after that.
+        soft, hard = getrlimit(RLIMIT_DATA)
+        if soft != hard and is_supervisors_limit(soft):
+            setrlimit(RLIMIT_DATA, (hard, hard))
 
 
 def is_refusal(error: BaseException) -> bool:

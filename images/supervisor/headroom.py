@@ -59,15 +59,17 @@ class Headroom(Timer):
 
     def _lift(self) -> None:
         if self._is_set:
-            self._is_set = False
-            self._set(RLIM_INFINITY)
+            self._is_set = not self._set(RLIM_INFINITY)
 
-    def _set(self, limit: int) -> None:
+    def _set(self, limit: int) -> bool:
+        """Return False if the worker has a limit of its own in place, and may later put ours back."""
         try:
             soft, hard = prlimit(self._pid, RLIMIT_DATA)
             if hard == RLIM_INFINITY and is_supervisors_limit(soft):
                 replaced = prlimit(self._pid, RLIMIT_DATA, (limit, hard))
-                if not is_supervisors_limit(replaced[0]):  # The worker set one between the two calls.
-                    prlimit(self._pid, RLIMIT_DATA, replaced)
+                if is_supervisors_limit(replaced[0]):
+                    return True
+                prlimit(self._pid, RLIMIT_DATA, replaced)  # The worker set one between the two calls.
         except OSError:  # The worker has ended.
-            pass
+            return True
+        return False

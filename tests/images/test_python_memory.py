@@ -74,6 +74,7 @@ def test_copying_a_list_keeps_the_state_though_it_costs_the_standby(backend):
 def test_the_error_names_the_line_and_the_state_is_kept(threaded, code):
     result = threaded.eval(code)
     assert (result.status, result.state, result.error.type) == ("memory_limit", "kept", "MemoryError")
+    assert result.stderr == ""
     assert "line" in result.error.backtrace[-1]
     assert threaded.eval("kept").values == ["42"]
 

@@ -32,6 +32,8 @@ def next_request() -> Any:
         except OSError as error:
             if error.errno:  # The user's code closed our descriptor.
                 raise
+        except MemoryError:  # The supervisor has not yet lifted its limit on allocations.
+            continue
         except (Exception, KeyboardInterrupt) as error:
             # A signal handler that the user's code left behind raised this. A REPL reports it and goes on.
             write(2, f"{type(error).__name__}: {error}\n".encode(errors="replace"))
