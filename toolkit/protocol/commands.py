@@ -1,6 +1,5 @@
 """The request to run a command, and the checking of a user's arguments for it."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -10,8 +9,6 @@ from toolkit.protocol.exchange import OnOutput
 from toolkit.protocol.messages import ToSupervisor, frame
 from toolkit.protocol.requests import Request, as_bytes, with_options
 from toolkit.units import format_size
-
-Command = str | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(slots=True)
@@ -33,7 +30,7 @@ class RunCommand(Request):
 
 
 def _text(value: object, name: str) -> str:
-    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    text = value.__fspath__() if hasattr(value, "__fspath__") else value
     if not isinstance(text, str):
         raise InputError(f"The {name} must be text, not {type(text).__name__}.")
     if b"\0" in as_bytes(text, name):
@@ -51,9 +48,9 @@ def _variables(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_command(
-    command: Command,
+    command: Sequence[object],
     *,
-    cwd: str | os.PathLike[str] | None = None,
+    cwd: object = None,
     env: Mapping[str, str] | None = None,
     stdin: str | bytes | None = None,
     timeout: float | str | None = None,
