@@ -45,7 +45,12 @@ def test_each_language_runs_in_a_sandbox_of_its_own(backend):
     assert {id: each["stdout"].strip() for id, each in results.items()} == {
         id: each.strip() for id, each in outputs.items()
     }
-    assert list(results["py"]) == ["format", "id", *Result(status="ok", lang="", backend="").to_dict()]
+    assert list(results["py"]) == [
+        "format",
+        "id",
+        *Result(status="ok", lang="", backend="").to_dict(),
+        "job_digest",
+    ]
     assert results["py"]["backend"] == backend
     assert done.stderr.split()[-4:] == ["ok", "3", "passed", "1"]
 

@@ -42,8 +42,8 @@ class _LazyGroup(TyperGroup):
         for name in [cmd_name] if cmd_name in COMMANDS else COMMANDS:
             if name not in self.commands:
                 group = get_group(import_module(f"toolkit.cli.{name}").app)
-                first, *others = group.commands.values()
-                self.add_command(group if others else first, name)
+                # A module that gives its app a help text is a group. Any other has one command.
+                self.add_command(group if group.help else next(iter(group.commands.values())), name)
                 self.commands[name].name = name
         return self.commands.get(cmd_name)
 

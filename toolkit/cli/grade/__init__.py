@@ -6,11 +6,4 @@ from toolkit.cli.grade import report
 app = options.App(
     help="Grade models' samples and contest submissions, and read the results.", no_args_is_help=True
 )
-
-
-@app.callback()
-def _group() -> None:
-    """Typer makes a group of an app only if it has a callback or several commands."""
-
-
 app.command()(report.report)
