@@ -39,6 +39,12 @@ _serving: "ContextVar[tuple[Calls, ...]]" = ContextVar("serving", default=())
 """The evaluations on whose behalf the current thread or task runs a tool."""
 
 
+def warn(text: str) -> None:
+    """Add a warning to the result of the evaluation whose tool is running here."""
+    for calls in _serving.get()[-1:]:
+        calls.warnings.append(text)
+
+
 @dataclass(slots=True, eq=False)
 class _Call:
     number: int
@@ -52,7 +58,7 @@ class _Call:
 class Calls:
     def __init__(self, toolbox: Toolbox, exact: bool, loop: "AbstractEventLoop | None" = None) -> None:
         """Make this where the evaluation is asked for: tools see that place's context variables."""
-        self._toolbox, self._exact, self._loop = toolbox, exact, loop
+        self._toolbox, self._exact, self._loop = toolbox, exact, toolbox.loop or loop
         self._context = copy_context()
         self._context.run(_serving.set, (*_serving.get(), self))
         self._unread = b""
@@ -60,6 +66,7 @@ class Calls:
         self._ended: SimpleQueue[tuple[_Call, CallStatus, str]] = SimpleQueue()
         self._answers: list[bytes] = []
         self._stopped = False
+        self.warnings: list[str] = []
         self.running: dict[int, _Call] = {}
 
     def is_caller(self) -> bool:
@@ -121,7 +128,7 @@ class Calls:
             names = [name if count == 1 else f"{name} ({count} times)" for name, count in counts.items()]
             listed = ", ".join(names[:_NAMES_IN_REASON]) + (" and more" * (len(names) > _NAMES_IN_REASON))
             reason = f"{reason or ''} These tool calls had been made, and are not undone: {listed}.".lstrip()
-        return replace(result, calls=records, reason=reason)
+        return replace(result, calls=records, reason=reason, warnings=[*result.warnings, *self.warnings])
 
     def _start(self, call: _Call, text: str) -> None:
         toolbox = self._toolbox

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from toolkit.errors import InputError
 from toolkit.host_calls.functions import Function
 from toolkit.host_calls.running import Threads
 from toolkit.units import parse_count, parse_duration
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 Functions = Mapping[str, Callable[..., Any]] | Iterable[Callable[..., Any]]
 
@@ -35,6 +38,8 @@ class Toolbox:
     timeout: float = TIMEOUT
     max_calls: int = MAX_CALLS
     """For one evaluation."""
+    loop: "AbstractEventLoop | None" = None
+    """Where async tools must run, if they are bound to one event loop."""
     threads: Threads = field(default_factory=Threads, repr=False)
 
     @classmethod

@@ -1,0 +1,1 @@
+"""Other MCP servers' tools, offered to sandboxed code as `tools.SERVER.NAME`."""
