@@ -43,7 +43,7 @@ def _ours(stack: ExitStack, lang: str) -> dict[str, _rivals.Call]:
 def _monty(stack: ExitStack) -> _rivals.Call:
     from pydantic_monty import Monty
 
-    session = stack.enter_context(stack.enter_context(Monty()).checkout(**MONTY))
+    session = stack.enter_context(stack.enter_context(Monty()).checkout(limits={"max_suspensions": 10**6}))
     code = LOOPS["python"].replace("tools.", "")
     return lambda: _rivals.expect(session.feed_run(code, external_lookup={"add": add}), CALLS)
 
