@@ -90,7 +90,9 @@ def _settings(languages=CODE):
             for rollback in (False, True):
                 is_quick = backend == "bubblewrap" and rollback and not runtimes.find(lang).build_network
                 name = f"{backend}-{lang}-{'rollback' if rollback else 'plain'}"
-                yield pytest.param((lang, backend, rollback), id=name, marks=[] if is_quick else [pytest.mark.slow])
+                yield pytest.param(
+                    (lang, backend, rollback), id=name, marks=[] if is_quick else [pytest.mark.slow]
+                )
 
 
 def languages_with(snippet):

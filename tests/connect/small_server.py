@@ -29,7 +29,9 @@ def answer(method, params):
     if method == "initialize":
         return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}}
     if method == "tools/list":
-        return {"tools": [{"name": name, "inputSchema": {"type": "object", **s}} for name, s in TOOLS.items()]}
+        return {
+            "tools": [{"name": name, "inputSchema": {"type": "object", **s}} for name, s in TOOLS.items()]
+        }
     return call(params["name"], params["arguments"]) if method == "tools/call" else {}
 
 

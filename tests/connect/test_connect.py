@@ -29,7 +29,9 @@ def servers_file(folder, **servers):
 def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("connect")
     itself = {"command": str(TOOLKIT), "args": ["serve", "--connect", str(folder / "servers.json")]}
-    path = servers_file(folder, **{"my-server": SMALL}, off={"command": "nowhere", "disabled": True}, itself=itself)
+    path = servers_file(
+        folder, **{"my-server": SMALL}, off={"command": "nowhere", "disabled": True}, itself=itself
+    )
     with serve("--backend", "bubblewrap", "--connect", path) as opened:
         yield opened
 
@@ -132,7 +134,11 @@ def test_a_server_over_http(tmp_path):
 def test_bad_input(tmp_path, text, flags, words):
     (path := tmp_path / "servers.json").write_text(text, "utf-8-sig")
     done = evaluate(path, "1", *flags)
-    assert (done.returncode in (2, 125), words in done.stderr, "Traceback" in done.stderr) == (True, True, False)
+    assert (done.returncode in (2, 125), words in done.stderr, "Traceback" in done.stderr) == (
+        True,
+        True,
+        False,
+    )
 
 
 def _bytes_seen(client, tool, arguments):

@@ -31,7 +31,9 @@ def nap(seconds: float):
 
 @pytest.fixture(scope="module")
 def session():
-    with Session("python", backend="bubblewrap", tools={"echo": echo, "nap": nap, "user": USER.get}) as opened:
+    with Session(
+        "python", backend="bubblewrap", tools={"echo": echo, "nap": nap, "user": USER.get}
+    ) as opened:
         yield opened
 
 
@@ -85,8 +87,8 @@ def test_arguments_are_checked_against_the_signature(positional, named, expected
 )
 def test_a_call_that_no_worker_would_write_is_refused(session, line, words):
     code = (
-        "caller = next(c.cell_contents for c in tools.echo.__closure__ if hasattr(c.cell_contents, '_caller'))\n"
-        "caller._caller.call(*line.encode().split(b' ', 1))[1]"
+        "cells = (cell.cell_contents for cell in tools.echo.__closure__)\n"
+        "next(each for each in cells if hasattr(each, '_caller'))._caller.call(*line.encode().split(b' ', 1))[1]"
     )
     result = session.eval(code, inputs={"line": line}, data=True)
     assert words in json.loads(result.data)
@@ -172,7 +174,12 @@ def test_an_async_session_runs_tools_in_its_loop_and_cancels_them():
         async def where():
             return threading.current_thread() is threading.main_thread()
 
-        tools = {"wait": wait, "where": where, "again": lambda: session.eval("1"), "end": lambda: session.close()}
+        tools = {
+            "wait": wait,
+            "where": where,
+            "again": lambda: session.eval("1"),
+            "end": lambda: session.close(),
+        }
         async with AsyncSession("python", backend="bubblewrap", tools=tools) as session:
             for name in ("again", "end"):
                 assert "its own tool" in (await session.eval(f"tools.{name}()")).error.message
@@ -187,10 +194,12 @@ def test_an_async_session_runs_tools_in_its_loop_and_cancels_them():
 
 def test_javascript_finishes_calls_that_lack_await_and_queues_many():
     with Session("javascript", backend="bubblewrap", tools=[echo]) as session:
-        result = session.eval("async function main() { console.log(await tools.echo(await tools.echo(1))) }; main()")
+        result = session.eval(
+            "async function main() { console.log(await tools.echo(await tools.echo(1))) }; main()"
+        )
         assert (result.stdout, [call.status for call in result.calls]) == ("1\n", ["ok", "ok"])
-        many = "Promise.all(Array.from({length: 50}, () => tools.echo('a'.repeat(1e5)))).then((all) => all.length)"
-        assert session.eval(many, data=True).data == 50
+        many = "Promise.all(Array.from({length: 50}, () => tools.echo('a'.repeat(1e5))))"
+        assert session.eval(many, data=True).data == ["a" * 100_000] * 50
         session.eval("let a = 1; const b = 1")
         assert session.eval("a instanceof Array", inputs={"a": []}, data=True).data is True
         assert session.eval("b", inputs={"b": 2}).error.type == "TypeError"

@@ -77,7 +77,7 @@ def _words(text: Any) -> set[str]:
 
 
 def search(query: str, listings: Mapping[str, Mapping[str, Any]]) -> list[str]:
-    """Return the names of the tools that have any word of `query`, best first. An exact name finds only it."""
+    """Return the names of the tools that have any word of `query`, best first, or the one so named."""
     if exact := [name for name in listings if query.strip().removeprefix("tools.") == name]:
         return exact
     wanted = _words(query)

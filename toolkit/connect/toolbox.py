@@ -70,7 +70,9 @@ def connect(path: Path, allowed: Sequence[str], timeout: float, max_calls: int) 
         for server, listings in zip(servers, _all(each.list_tools() for each in servers), strict=True):
             for listing in listings:
                 name = f"{server.name}.{identifier(listing['name'])}"
-                if matches := {given for given, parts in patterns.items() if fnmatchcase(name, ".".join(parts))}:
+                if matches := {
+                    given for given, parts in patterns.items() if fnmatchcase(name, ".".join(parts))
+                }:
                     if name.lower() in spellings:
                         raise InputError(f"{path}: two tools would both be {name}. Rename or leave out one.")
                     spellings.add(name.lower())
