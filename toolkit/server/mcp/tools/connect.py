@@ -56,5 +56,5 @@ def group(config: Config) -> Group:
         TOOLS.offered(),
         instructions=f"Tools of other servers: {servers}. search-tools gives their signatures. {_HOW}",
         guide=f"One evaluation may make {toolbox.max_calls:,} calls, of up to {toolbox.timeout:g} s each. "
-        "That time does not count toward `timeout`. Calls are not undone by an error, a timeout or a rollback.",
+        "That time does not count toward `timeout`. No error, timeout or rollback undoes a call.",
     )
