@@ -8,6 +8,7 @@ import typer
 
 from toolkit import runtimes
 from toolkit.cli import options, render, source, target, workspace
+from toolkit.cli.connect import ConnectFlags
 from toolkit.errors import InputError
 
 app = options.App()
@@ -39,13 +40,16 @@ def evaluate(
     ] = None,
     as_json: options.Json = False,
     flags: target.TargetFlags,
+    servers: ConnectFlags,
 ) -> None:
     """Evaluate code in a sandbox.
 
     With --file, the language comes from the file's name unless --lang gives it.
     """
     lang = _language(lang, code, file, flags.session)
-    with flags.open(lang) as opened:
+    if servers.connect and (program or flags.session or flags.iris_server or flags.iris_env):
+        raise InputError("--connect cannot serve a whole program, a named session or an IRIS server.")
+    with servers.open() as tools, flags.open(lang, tools=tools) as opened:
         text = source.read_code(code, file)
         given = source.read_input(stdin, stdin_is_taken=source.uses_stdin(code, file))
         workspace.prepare_artifacts(flags.artifacts)

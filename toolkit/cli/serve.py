@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from typer import Option
 from typer.core import TyperCommand
 
 from toolkit.cli import options
+from toolkit.cli.connect import ConnectFlags
 from toolkit.cli.workspace import EachLanguageFlags, Work
 from toolkit.errors import InputError
 from toolkit.languages.iris import settings as iris_settings
@@ -81,6 +83,7 @@ def serve(
         list[str] | None,
         _sessions("[LANG:PKG,...]", "Let clients install packages: any, or only those that are listed."),
     ] = None,
+    servers: ConnectFlags,
     iris_server: options.IrisServer = False,
     iris_env: options.IrisEnv = None,
     sandbox: options.SandboxFlags,
@@ -122,7 +125,8 @@ def serve(
 
         wanted = [each for each in config.runtimes if config.workspaces[each.name].packages]
         installing.install_ahead(list(map(config.spec_for, wanted)), can_wait=bool(address))
-        return server.serve(config, address)
+        with servers.open() as toolbox:
+            return server.serve(replace(config, connected=toolbox), address)
     form = entries.find(print_config)
     if address:
         entry = entries.for_http(form, address, needs_token=bool(config.tokens) or not address.is_loopback)

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Annotated, TypeAlias
@@ -17,6 +17,7 @@ from toolkit.protocol.requests import Request, for_code
 from toolkit.result import Result
 
 if TYPE_CHECKING:
+    from toolkit.host_calls.toolbox import Toolbox
     from toolkit.sessions.interpreter import Interpreter
     from toolkit.sessions.named.client import NamedSession
 
@@ -62,7 +63,9 @@ class TargetFlags:
     iris_env: options.IrisEnv = None
 
     @contextmanager
-    def open(self, lang: str | None, *, rollback: bool = False) -> Iterator[Target]:
+    def open(
+        self, lang: str | None, *, rollback: bool = False, tools: "Toolbox | None" = None
+    ) -> Iterator[Target]:
         """Nothing starts until it is used."""
         asked = self.sandbox.arguments() | self.furnishing.arguments()
         if self.artifacts and asked["work"]:
@@ -85,10 +88,14 @@ class TargetFlags:
 
             interpreter = open_interpreter(runtimes.find(lang).name, self.iris_server, self.iris_env, **asked)
         else:
-            from toolkit.sandbox.spec import SandboxSpec
+            from toolkit.sandbox.spec import SandboxSpec, require_data
             from toolkit.sessions.interpreter import Interpreter
 
-            interpreter = Interpreter(SandboxSpec.read(lang, rollback=rollback, **asked))
+            spec = SandboxSpec.read(lang, rollback=rollback, **asked)
+            if tools:
+                require_data(spec.runtime)
+                spec = replace(spec, tools=tools)
+            interpreter = Interpreter(spec)
         with interpreter:
             yield interpreter
 

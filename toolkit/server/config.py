@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from toolkit import runtimes, settings
 from toolkit.backends import Choice
@@ -15,6 +16,9 @@ from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.server.installing import Allowed
 from toolkit.units import KIB, MIB, format_size
+
+if TYPE_CHECKING:
+    from toolkit.host_calls.toolbox import Toolbox
 
 MAX_MESSAGE = 16 * MIB
 TOO_LARGE = f"The message is larger than {format_size(MAX_MESSAGE)}, the most that is accepted."
@@ -47,12 +51,15 @@ class Config:
     iris_server: Server | None = None
     ao_network: Path | None = None
     """The wallet that the AO tools sign with. Without one, their processes are local."""
+    connected: "Toolbox | None" = None
+    """The tools of the servers in `--connect`."""
     _specs: dict[Runtime, SandboxSpec] = field(default_factory=dict, init=False, repr=False)
 
     def spec_for(self, runtime: Runtime) -> SandboxSpec:
         if runtime not in self._specs:
             limits, workspace = runtime.limits_for(self.limits), self.workspaces[runtime.name]
-            spec = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback)
+            tools = self.connected if runtime.data else None
+            spec = SandboxSpec(runtime, limits, self.backend, workspace, self.rollback, tools=tools)
             self._specs[runtime] = spec.installable() if self.allow_install else spec
         return self._specs[runtime]
 

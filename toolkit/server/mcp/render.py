@@ -1,11 +1,12 @@
 """A `Result` as short text for a model."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
 from toolkit.files.work_folder import shown
 from toolkit.protocol.excerpt import Excerpt
-from toolkit.result import Result
+from toolkit.result import Result, ToolCall
 from toolkit.server.mcp.answer import Answer, Image
 from toolkit.units import MIB, format_size
 
@@ -36,6 +37,16 @@ def _lines(items: list[str], size: int) -> str:
     return cut("\n".join(items), size) if len(items) > 1 else "".join(items)
 
 
+def _calls(calls: list[ToolCall]) -> str:
+    """A count for each tool, since a line for each call would spend the tokens that the code has saved."""
+    parts = []
+    for name in dict.fromkeys(call.name for call in calls):
+        own = [call for call in calls if call.name == name]
+        counts = (f"{count} {status}" for status, count in Counter(call.status for call in own).items())
+        parts.append(f"{name}: {', '.join(counts)}, {sum(call.duration_ms for call in own):.0f} ms")
+    return "; ".join(parts)
+
+
 def text(result: Result, max_output: int) -> str:
     sections = [
         f"[{name}]\n{body.removesuffix(chr(10))}"
@@ -56,6 +67,8 @@ def text(result: Result, max_output: int) -> str:
     if written := [shown(path) for path in result.files if path not in images]:
         more = " and others" if written[MAX_FILES_NAMED:] else ""
         sections.append(cut(f"[files written] {', '.join(written[:MAX_FILES_NAMED])}{more}", max_output))
+    if result.calls:
+        sections.append(f"[tool calls] {cut(_calls(result.calls), max_output)}")
     if result.status not in ("ok", "error"):
         kept = " Definitions are kept." if result.state == "kept" else ""
         sections.append(f"[{result.status}] {result.reason or ''}{kept}")

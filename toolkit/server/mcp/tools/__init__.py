@@ -29,6 +29,7 @@ GROUPS = {
     "iris": Entry(implied_by="iris_server"),
     "ao": Entry(implied_by="ao_network"),
     "specs": Entry(implied_by="specs"),
+    "connect": Entry(implied_by="connected"),
 }
 
 

@@ -15,7 +15,8 @@ TOOLS = Tools()
 _HOW = (
     "Code in `evaluate` can call them, so loop and filter there, and return only what you need. Python: "
     "tools.SERVER.NAME(a=1). JavaScript: await tools.SERVER.NAME({a: 1}). Lua: tools.SERVER.NAME{a = 1}. "
-    "Lisp: (tools:server.name :a 1), with hyphens for underscores. A failure is an error in the code."
+    "Lisp: (tools:server.name :a 1), with hyphens for underscores, and objects as hash tables. "
+    "A failure is an error in the code."
 )
 
 

@@ -44,12 +44,15 @@ def for_worker(given: Arguments) -> dict[str, Any]:
 
 async def perform(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Answer:
     """Answer with the operation's output and values, then its report."""
-    result, data = await call.run("lisp", requests.Operation(operation.name, operation.arguments), timeout)
+    # Only an `Evaluate` is given the session's tools.
+    request = requests.Evaluate("") if operation.name == "eval" else requests.Operation(operation.name)
+    request.arguments.update(operation.arguments)
+    result, data = await call.run("lisp", request, timeout)
     report = operation.read(result, data)
     if report is None:
         return call.answer(result)
     sections = [render.cut(str(report), call.max_output)]
-    if result.stdout or result.stderr or result.warnings or result.values or result.reason:
+    if result.stdout or result.stderr or result.warnings or result.values or result.reason or result.calls:
         sections.insert(0, render.text(result, call.max_output))
     structured = {**result.to_dict(), "report": report.model_dump()}
     return Answer("\n\n".join(sections), is_error=report.failed, structured=structured)
