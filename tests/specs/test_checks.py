@@ -61,6 +61,14 @@ CASES = [
     ("max_length", TEXT, field("$.list", max_length=3), field("$.list", max_length=2)),
     ("array_length", TEXT, field("$.list", array_length=3), field("$.s", array_length=5)),
     ("allow_extra_fields", STRUCTURED, strict("$.a", "$.b"), strict("$.a")),
+    (
+        "allow_extra_fields",
+        TEXT,
+        *(
+            expect(allow_extra_fields=False, fields=[{"path": "$.content", "each": each}])
+            for each in ([{"path": "$.type"}, {"path": "$.text"}], {"path": "$.type"})
+        ),
+    ),
     ("schema", TEXT, expect(schema={"required": ["content"]}), expect(schema={"required": ["other"]})),
     ("schema", TEXT, *(expect(schema={"type": "array", "minItems": n}) for n in (1, 2))),
     ("schema", STRUCTURED, expect(schema_file="has.json"), expect(schema_file="lacks.json")),

@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from toolkit.errors import InputError
-from toolkit.specs.checks import FIELD_RULES, CaptureRule, Checks, FieldRules, Rule
+from toolkit.specs.checks import CaptureRule, Checks, FieldRules, Rule
 from toolkit.specs.document import MAX_BYTES, Location, parse
+from toolkit.specs.fields import FIELD_RULES
 from toolkit.specs.findings import Findings
 from toolkit.specs.model import Capture, ErrorTest, FieldCheck, Section, Step, Test
 from toolkit.specs.paths import compile_path

@@ -11,7 +11,8 @@ import signal
 import sys
 from collections.abc import Iterator
 
-from toolkit.specs.checks import Checks, Exchange, Judgement, judge
+from toolkit.specs.checks import Checks, Exchange, Judgement
+from toolkit.specs.judging import judge
 from toolkit.specs.results import Failure
 
 CPU_SECONDS = 2

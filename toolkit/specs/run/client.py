@@ -5,7 +5,8 @@ from typing import Any
 
 from toolkit.mcp_client.transport import Client, Message
 from toolkit.specs import answers, protocol
-from toolkit.specs.checks import Rule, misfits
+from toolkit.specs.checks import Rule
+from toolkit.specs.judging import misfits
 from toolkit.specs.results import Failure
 from toolkit.specs.suite import Suite
 

@@ -15,8 +15,9 @@ from toolkit.mcp_client.reply import Reply
 from toolkit.mcp_client.server import PING_TIMEOUT
 from toolkit.mcp_client.transport import ServerError
 from toolkit.specs import protocol
-from toolkit.specs.checks import Checks, Rule, misfits
+from toolkit.specs.checks import Checks, Rule
 from toolkit.specs.findings import nearest
+from toolkit.specs.judging import misfits
 from toolkit.specs.results import Failure, Verdict
 from toolkit.specs.run.client import ScriptedClient
 
