@@ -1,7 +1,5 @@
 """The entry point. A script is compiled at every start, so the work is in modules that have bytecode."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 
@@ -21,11 +19,11 @@ def _exec_with_private_builtins(code: object, namespace: dict[str, object], *res
     _load(code, namespace, *rest)  # type: ignore[arg-type]
 
 
-def _take_our_names() -> dict[str, Any]:
+def _take_our_names() -> dict[str, "Any"]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == "toolkit"}
 
 
-def _import_ours(*arguments: Any) -> Any:
+def _import_ours(*arguments: "Any") -> "Any":
     """Import one of our modules, which the user's code must neither see nor patch by accident."""
     theirs, path, their_exec = _take_our_names(), sys.path, builtins.exec
     try:
@@ -41,15 +39,15 @@ def _import_ours(*arguments: Any) -> Any:
 
 
 def _import_for_our_modules(
-    name: str, scope: Any = None, local: Any = None, names: Any = (), level: int = 0
-) -> Any:
+    name: str, scope: "Any" = None, local: "Any" = None, names: "Any" = (), level: int = 0
+) -> "Any":
     """This lets our modules import each other late, so that what a session does not use costs it nothing."""
     is_late = level and builtins.exec is not _exec_with_private_builtins
     return (_import_ours if is_late else _import)(name, scope, local, names, level)
 
 
 _import = builtins.__import__
-_ours: dict[str, Any] = {}
+_ours: dict[str, "Any"] = {}
 _private["__import__"] = _import_for_our_modules
 _role = _import_ours(f"toolkit.runtime.{sys.argv[1]}", None, None, ["main"])
 if _stack := sys._xoptions.get("stack_kb"):

@@ -258,7 +258,7 @@ def test_how_a_mount_is_written(tmp_path, monkeypatch, spec, target, writable):
     [
         (["nope"], "does not exist"),
         (["pipe"], "neither a file nor a folder"),
-        *(([spec], r"HOST\[:PATH\]\[:rw\]") for spec in ("", ":/x", ".:/x:rx", ".:/x:rw:z", "a\0", 3)),
+        *(([spec], r"HOST\[:PATH\]\[:rw\|:copy\]") for spec in ("", ":/x", ".:/x:rx", ".:/x:rw:z", "a\0", 3)),
         *(
             ([f".:{at}"], "sandbox needs that place")
             for at in ("/", ".", "/tmp", "/usr/x", "../toolkit", "//proc")

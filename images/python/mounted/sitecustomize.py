@@ -4,8 +4,7 @@ Mounts are on `PYTHONPATH`, so tests in a copy would otherwise pass or fail on t
 is on it too, just before them, so every Python process loads this file, but only where there are mounts.
 """
 
-from __future__ import annotations
-
+# A mount may have a module of any name, even `__future__`, so this imports only what is loaded already.
 import os
 import sys
 
@@ -20,7 +19,7 @@ _MOUNTS = os.environ.get("PYTHONPATH", "").partition(f"{_HERE}:")[2].split(":")
 _on_path = next(each for each in sys.meta_path if getattr(each, "__name__", "") == "PathFinder")
 
 
-def _folders_in_use() -> Iterator[str]:
+def _folders_in_use() -> "Iterator[str]":
     """The current folder, that of the script or of pytest's test file, the arguments, and all above them."""
     arguments = [word.partition("::")[0] for word in sys.argv[1:_MAX_ARGUMENTS]]
     for start in (".", *sys.path[:1], *arguments):
@@ -31,13 +30,13 @@ def _folders_in_use() -> Iterator[str]:
             folder = os.path.dirname(folder)
 
 
-def _found_in(spec: ModuleSpec) -> str:
+def _found_in(spec: "ModuleSpec") -> str:
     return os.path.dirname(next(iter(spec.submodule_search_locations or [spec.origin or ""])))
 
 
 class _CopyFirst:
     @staticmethod
-    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
         usual = _on_path.find_spec(name, None) if path is None else None
         if not usual or (place := _found_in(usual)) not in _MOUNTS:
             return usual
