@@ -54,6 +54,10 @@ def replay() -> list[tuple[Outcome, Outcome]]:
     with LocalProcesses(backend="bubblewrap", temporary=True) as local:
         process = local.spawn(Message()).process
         ours = [local.send(process, message) for message in messages]
+    # The loader cannot tell code that waits for a reply from code that has ended.
+    for outcome in ours:
+        if outcome.status == "waiting":
+            outcome.status, outcome.error = "ok", None
     with plain_loader(process) as loader:
         return [(one, loader(str(one.message), message)) for one, message in zip(ours, messages, strict=True)]
 

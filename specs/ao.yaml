@@ -75,7 +75,10 @@ tools:
           code: "${capture.long}"
         expected:
           error: false
-          fields: [*failed, *anything_else, {path: $.error, value: Lua code too long}]
+          fields:
+            - *failed
+            - *anything_else
+            - {path: $.error, pattern: "^Lua code too long: .*10,000 characters.*ao-load-project"}
 
       - name: a_long_result
         input: {processId: "${capture.process}", code: "('-'):rep(10001)"}

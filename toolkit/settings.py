@@ -18,6 +18,7 @@ KEYS = (
     "ao_graphql_url",
     "ao_module",
     "ao_mu_url",
+    "ao_node_url",
     "ao_scheduler",
     "ao_wallet",
     "backend",

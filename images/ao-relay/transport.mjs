@@ -1,6 +1,9 @@
 // The `fetch` that aoconnect is given. aoconnect takes an error page for a result and turns network errors
 // into "{}", so what really happened is recorded here.
 
+// mainnet.mjs replaces the global one.
+const { fetch } = globalThis;
+
 const MAX_BODY = 8 << 20;
 // These come before a byte of the request has left.
 const NOT_CONNECTED = /^(ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT|ERR_SSL_WRONG_VERSION_NUMBER|ERR_TLS_CERT_ALTNAME_INVALID)$|CERT/;
@@ -45,7 +48,14 @@ export class Transport {
     throw new Error(failure.kind);
   }
 
+  /** Takes only JSON for an answer. */
   fetch = async (url, options) => {
+    const body = await (await this.fetchAny(url, options)).text();
+    if (this.answer === undefined) this.#fail({ kind: "invalid", detail: body.slice(0, 300) });
+    return new Response(body);
+  };
+
+  async fetchAny(url, options) {
     let response, body;
     try {
       response = await fetch(url, { ...options, signal: this.#signal });
@@ -61,9 +71,8 @@ export class Transport {
       const wait = Number(response.headers.get("retry-after")) || 0;
       this.#fail({ kind: "status", status: response.status, detail, retry_after: wait });
     }
-    if (json === undefined) this.#fail({ kind: "invalid", detail: body.slice(0, 300) });
     this.status = response.status;
     this.answer = json;
-    return new Response(body);
-  };
+    return new Response(body, { headers: response.headers });
+  }
 }

@@ -6,16 +6,18 @@
 //   result        `process`, `message`
 //   dry-run       `process`, `owner`, `tags`, `data`
 //
+// mainnet.mjs has more, for a HyperBEAM node.
 // All take `units`, and answer with `failure` in their data if a unit let them down. Signing is apart from
 // sending so that the host knows the id whatever becomes of this process.
 
-import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { Socket } from "node:net";
 import { createInterface } from "node:readline";
 
-import { connect, createDataItemSigner } from "@permaweb/aoconnect";
+import { connect } from "@permaweb/aoconnect";
 
+import { mainnet } from "./mainnet.mjs";
+import { idOf, signerFor } from "./signing.mjs";
 import { Transport } from "./transport.mjs";
 
 let signed = null;
@@ -26,9 +28,6 @@ function client({ mu, cu, graphql }, fetch) {
   return connect({ MODE: "legacy", MU_URL: mu, CU_URL: cu, GRAPHQL_URL: graphql, GATEWAY_URL: graphql, fetch });
 }
 
-/** A data item's id is the hash of its signature, which follows two bytes of signature type. */
-const idOf = (raw) => createHash("sha256").update(raw.subarray(2, 514)).digest("base64url");
-
 /** A CU that is still computing answers 202 and a notice, which aoconnect passes on as if it were the result. */
 function checked(result, transport) {
   if (transport.status === 202) return { failure: { kind: "busy" } };
@@ -37,6 +36,8 @@ function checked(result, transport) {
 }
 
 const operations = {
+  ...mainnet,
+
   async "sign-spawn"({ units, wallet, module, scheduler, tags, data }, transport) {
     signed = null;
     // aoconnect checks the module, signs and sends in one call, so what it sends is held back here.
@@ -46,7 +47,7 @@ const operations = {
       return new Response("{}");
     };
     try {
-      await client(units, hold).spawn({ module, scheduler, tags, data, signer: createDataItemSigner(wallet) });
+      await client(units, hold).spawn({ module, scheduler, tags, data, signer: signerFor(wallet) });
     } catch (error) {
       const found = transport.answer?.data?.transactions?.edges?.[0]?.node?.tags;
       const isModule = found?.some?.(({ name, value }) => name === "Type" && value === "Module");
@@ -58,7 +59,7 @@ const operations = {
 
   async "sign-message"({ units, wallet, process, tags, data }, transport) {
     signed = null;
-    signed = await client(units, transport.fetch).signMessage({ process, tags, data, signer: createDataItemSigner(wallet) });
+    signed = await client(units, transport.fetch).signMessage({ process, tags, data, signer: signerFor(wallet) });
     return { id: signed.id };
   },
 

@@ -1,7 +1,8 @@
 // The part of a messenger unit: delivers one message, then all that follows from it, oldest first.
 "use strict";
 
-const { newId, toTags } = require("./processes.js");
+const { isEval, moduleFor, newId, toTags } = require("./processes.js");
+const { Waits } = require("./waits.js");
 
 const MAX_HOPS = 64;
 const MAX_DELIVERIES = 1000;
@@ -24,7 +25,11 @@ function outgoing(message) {
 }
 
 class Delivery {
-  /** One for each message that ran: `id`, `process`, `from`, `spawn`, `status`, `truncated`, `result` or `cause`. */
+  /**
+   * One for each message that ran: `id`, `process`, `from`, `spawn`, `status`, `truncated`, `result` or `cause`.
+   * `resumes` marks those in which the first went on after a `receive`. The first has `waiting` if it is an Eval
+   * that never came to its end.
+   */
   steps = [];
   warnings = new Set();
   #truncated = false;
@@ -36,10 +41,15 @@ class Delivery {
   #pushed = 0;
   #pushedText = 0;
   #room;
+  #clock;
+  #first;
+  #waits = new Waits();
 
-  constructor(processes, message, { maxOutput, dry = false }) {
+  constructor(processes, message, { maxOutput, dry = false, clock = {} }) {
     this.#processes = processes;
-    this.#queue = [{ ...message, hops: 0 }];
+    this.#first = { ...message, hops: 0 };
+    this.#queue = [this.#first];
+    this.#clock = clock;
     this.#maxOutput = maxOutput;
     this.#room = Math.min(2 * maxOutput, MAX_REPORTED_TEXT);
     this.#dry = dry;
@@ -60,11 +70,16 @@ class Delivery {
       const message = this.#queue.shift();
       // Like a wallet on the network, an address with no process behind it just has messages sent to it.
       if (absent) continue;
-      const outcome = await this.#processes.deliver(message, { guard, keep: !this.#dry });
+      const outcome = await this.#processes.deliver(message, { guard, keep: !this.#dry, clock: this.#clock });
+      outcome.resumes = this.#waits.note(message, outcome).includes(this.#first);
       each(outcome, message);
       this.#record(message, outcome);
       if (outcome.status === "interrupted") this.#abandon();
       if (outcome.status === "ok" && !this.#dry) this.#follow(message, outcome.result, hops + 1);
+    }
+    for (const message of this.#waits.unanswered) {
+      if (message === this.#first && isEval(message)) this.steps[0].waiting = true;
+      else this.warnings.add(`A handler in ${message.target} is still waiting at receive(): no reply came.`);
     }
     return null;
   }
@@ -91,7 +106,7 @@ class Delivery {
     }
     for (const { Tags, Data } of list(result.Spawns).map(outgoing)) {
       const id = newId();
-      this.#push({ id, target: id, from, tags: Tags, data: Data, spawn: true, hops });
+      this.#push({ id, target: id, from, tags: Tags, data: Data, spawn: true, module: moduleFor(Tags), hops });
     }
     if (list(result.Assignments).length) this.warnings.add("Assignments are not delivered between local processes.");
   }
@@ -106,8 +121,8 @@ class Delivery {
     else this.#queue.push({ ...message, pushed: true });
   }
 
-  #record({ id, target, from, spawn = false }, { status, cause, result }) {
-    const step = { id, process: target, from, spawn, status, cause: cause?.slice(0, 500) };
+  #record({ id, target, from, spawn = false }, { status, cause, result, resumes }) {
+    const step = { id, process: target, from, spawn, status, resumes, cause: cause?.slice(0, 500) };
     this.#truncated = false;
     if (result) {
       step.result = {

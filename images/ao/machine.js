@@ -1,4 +1,4 @@
-// One instance of the aos module under @permaweb/ao-loader, which all processes take turns in.
+// One instance of an aos module under @permaweb/ao-loader, which all processes take turns in.
 //
 // A process's snapshot is the truth, and the instance is a cache of the last one that ran. A message changes
 // the snapshot only after it has succeeded, so whatever stops it, rolling back is forgetting that cache.
@@ -11,6 +11,7 @@ const { Snapshot, heapRanges, sizeOf } = require("./snapshot.js");
 
 const FORMAT = "wasm64-unknown-emscripten-draft_2024_02_15";
 const PAGE = 65536;
+const STACK = 64n << 20n;
 const ENOENT = 44;
 // The loader grows the memory by at least this factor.
 const GROWTH = 1.2;
@@ -18,6 +19,9 @@ const GROWTH = 1.2;
 const RESULT_COPIES = 4;
 const SMALL_RESULT = 1 << 20;
 const SPARE = 16 << 20;
+const SIGNAL = "toolkit:";
+const MAX_SIGNAL = 100;
+const MAX_SIGNALS = 1000;
 
 class OutOfMemory extends Error {}
 
@@ -31,26 +35,30 @@ function rememberGlobals() {
   };
 }
 
-function compile() {
+function compile(name) {
   // A module with one 64-bit memory. Node 24 has that built in, and no longer knows the flag.
   if (!WebAssembly.validate(Uint8Array.of(0, 97, 115, 109, 1, 0, 0, 0, 5, 3, 1, 4, 0))) {
     require("node:v8").setFlagsFromString("--experimental-wasm-memory64");
   }
-  return new WebAssembly.Module(fs.readFileSync(path.join(__dirname, "aos.wasm")));
+  return new WebAssembly.Module(fs.readFileSync(path.join(__dirname, `${name}.wasm`)));
 }
 
 class Machine {
-  #module = compile();
+  /** By name: the `compiled` module, and the `blank` snapshot that a new process starts from. */
+  #modules = new Map();
+  #current = "aos";
   #loader = require("@permaweb/ao-loader");
   #restoreGlobals = rememberGlobals();
   #budget;
   #streams;
   #exports = null;
+  #heapStart = 0;
   #handle = null;
   #loaded = null;
   #refused = false;
-  #blank = null;
   #snapshots = new Set();
+  /** What waits.lua signalled during the latest message. */
+  signals = [];
 
   /** `streams` has `write(fd, bytes)` and `read(count)`, for Lua's `io`. */
   constructor(budget, streams) {
@@ -62,8 +70,18 @@ class Machine {
     return this.#exports.memory.buffer;
   }
 
-  get #heapStart() {
-    return Number(this.#exports.emscripten_stack_get_base());
+  /**
+   * Give a module with a small stack one like that of aos, before its heap is used. The loader puts each message on
+   * the stack, and the sqlite module's 64 KiB would overflow into its static data without a word.
+   */
+  #enlargeStack() {
+    const exports = this.#exports;
+    exports.emscripten_stack_init();
+    const base = exports.emscripten_stack_get_base();
+    const missing = STACK - (base - exports.emscripten_stack_get_end());
+    this.#heapStart = Number(base + missing);
+    if (exports.sbrk(missing) !== base) throw new OutOfMemory();
+    exports._emscripten_stack_restore(base + missing);
   }
 
   /** What the budget leaves if the memory is `size` bytes long. */
@@ -89,6 +107,11 @@ class Machine {
     // of the message run where no interrupt reaches it.
     env.__asyncjs__weavedrive_open = env.__asyncjs__weavedrive_read = env.__asyncjs__weavedrive_close = () => 0;
     env.__syscall_openat = () => -ENOENT;
+    env.__syscall_unlinkat = (folder, pointer) => {
+      const [name] = Buffer.from(this.#buffer, Number(pointer)).toString("latin1", 0, MAX_SIGNAL).split("\0");
+      if (name.startsWith(SIGNAL) && this.signals.length < MAX_SIGNALS) this.signals.push(name.slice(SIGNAL.length));
+      return -ENOENT;
+    };
     const transfer = (move) => (fd, vectors, count, result) => {
       const view = new DataView(this.#buffer);
       let total = 0;
@@ -115,18 +138,21 @@ class Machine {
   /** Make an instance if there is none. */
   async start() {
     if (this.#handle) return;
-    if (this.#blank) globalThis.gc();
+    if (this.#modules.size) globalThis.gc();
+    if (!this.#modules.has(this.#current)) this.#modules.set(this.#current, { compiled: compile(this.#current) });
+    const module = this.#modules.get(this.#current);
     const instantiate = (imports, receive) => {
       const resize = this.#replaceImports(imports.env);
-      const { exports } = new WebAssembly.Instance(this.#module, imports);
+      const { exports } = new WebAssembly.Instance(module.compiled, imports);
       this.#exports = { ...exports, resize };
       const handle = (message, env) => this.#checkResult(exports.handle(message, env));
-      return receive({ exports: { ...exports, handle } });
+      const construct = () => (this.#enlargeStack(), exports.__wasm_call_ctors());
+      return receive({ exports: { ...exports, handle, __wasm_call_ctors: construct } });
     };
     this.#handle = await this.#loader(instantiate, { format: FORMAT, UNSAFE_MEMORY: true, printErr() {} });
-    if (!this.#blank) {
-      this.#blank = new Snapshot();
-      this.#blank.read(this.#buffer, this.#ranges());
+    if (!module.blank) {
+      module.blank = new Snapshot();
+      module.blank.read(this.#buffer, this.#ranges());
     }
   }
 
@@ -163,7 +189,7 @@ class Machine {
   }
 
   #load(snapshot) {
-    const source = snapshot.ranges.length ? snapshot : this.#blank;
+    const source = snapshot.ranges.length ? snapshot : this.#modules.get(this.#current).blank;
     if (source.end > this.#buffer.byteLength) {
       if (this.#room(source.end) < 0 || !this.#exports.resize(BigInt(source.end))) throw new OutOfMemory();
     }
@@ -180,8 +206,12 @@ class Machine {
   /**
    * Evaluate one message in the process that `snapshot` holds, or in a new one if it is empty.
    * `guard` runs the part that may be interrupted. As on a compute unit, a result with an `Error` changes nothing.
+   * Nor does one for which `keep()` is false afterwards.
    */
-  async evaluate(snapshot, message, env, { guard, keep }) {
+  async evaluate(snapshot, message, env, { module, guard, keep }) {
+    this.signals = [];
+    if (module !== this.#current) this.#discard();
+    this.#current = module;
     // Room that another process, or a failed message, made the memory take would be missing for the snapshot.
     if (this.#handle && this.#loaded !== snapshot && this.#buffer.byteLength > this.#needed(snapshot)) this.#discard();
     await this.start();
@@ -196,7 +226,7 @@ class Machine {
       });
       if (result.Error && this.#refused) throw new OutOfMemory();
       this.#exports.fflush(0n);
-      if (keep && !result.Error) this.#commit(snapshot);
+      if (!result.Error && keep()) this.#commit(snapshot);
       return result;
     } catch (error) {
       this.#discard();

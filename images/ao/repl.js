@@ -2,35 +2,18 @@
 "use strict";
 
 const fs = require("node:fs");
-const path = require("node:path");
 const { Delivery, text } = require("./delivery.js");
 const { OWNER, address, newId, toTags } = require("./processes.js");
 const { plain } = require("./streams.js");
 
 const ID = address("local-process-");
 const FRAME_MARK = "\n\0frame "; // As in repl.lua.
-const SAVED = path.join(__dirname, "repl.json");
 
 const evalMessage = (data) => ({ id: newId(), target: ID, from: OWNER, tags: toTags({ Action: "Eval" }), data });
 
-/** Spawn the process and save it, at build time: loading it is much quicker than starting aos. */
-async function save(processes) {
-  const spawn = { id: ID, target: ID, from: OWNER, tags: [], data: "", spawn: true };
-  // Under a name of its own, so that its frames are not taken for the user's.
-  const setUp = `assert(load([==[${fs.readFileSync(path.join(__dirname, "repl.lua"), "utf8")}]==], "=repl"))()`;
-  for (const message of [spawn, evalMessage(setUp)]) {
-    const outcome = await processes.deliver(message, { guard: (action) => action() });
-    if (outcome.status !== "ok") throw new Error(`aos did not start: ${JSON.stringify(outcome)}`);
-  }
-  const { record, snapshot } = processes.get(ID);
-  fs.writeFileSync(SAVED, JSON.stringify({ record, size: snapshot.size, pieces: snapshot.pack(0).pieces }));
-}
-
+/** Loading the process that prepare.js saved is much quicker than starting aos. */
 async function load(processes) {
-  if (processes.has(ID)) return;
-  const { record, size, pieces } = JSON.parse(fs.readFileSync(SAVED, "utf8"));
-  await processes.add(ID, record, size);
-  processes.get(ID).snapshot.unpack(pieces);
+  if (!processes.has(ID)) await processes.restore(ID, "repl");
 }
 
 function cut(string, limit) {
@@ -42,7 +25,7 @@ function cut(string, limit) {
 
 /** A Lua error without what aos puts in front of it. */
 function luaError(result) {
-  return plain(text(result.Error)).replace(/^[^]*?\n\nerror:\n(\[string "\.handlers"\]:\d+: )?/, "");
+  return plain(text(result.Error)).replace(/^[^]*?\n\nerror:\n(\[string "\.handlers"\]:\d+: )*/, "");
 }
 
 function failure({ status, cause, result }) {
@@ -55,19 +38,22 @@ async function evaluate(processes, { code, max_output: maxOutput }, guard) {
   const limit = Math.min(maxOutput, 2 << 20);
   const reply = { values: [], warnings: [] };
   const each = (outcome, { hops, target }) => {
-    const { status, result } = outcome;
+    const { status, result, resumes } = outcome;
     if (status === "ok") {
       // `test` is aos's dump of the lines in `data`, and tells an empty string from no value.
       const value = plain(text(result.Output?.data));
       const given = value || (result.Output?.test ?? "{}") !== "{}";
-      if (hops === 0 && given) reply.values.push(cut(value, limit));
+      if ((hops === 0 && given) || (resumes && value)) reply.values.push(cut(value, limit));
       else if (value) fs.writeSync(1, target === ID ? `${value}\n` : `${target}: ${value}\n`);
-    } else if (hops > 0) {
+    } else if (hops > 0 && !resumes) {
       if (status === "interrupted") reply.reason = "the code itself ran, and a message that followed from it was undone";
       else reply.warnings.push(`A message to ${target} failed: ${failure(outcome).split(FRAME_MARK)[0].slice(0, 1000)}`);
     } else {
-      reply.state = "rolled_back";
-      reply.reason = "the message was undone, so the process is as it was before";
+      if (resumes) reply.warnings.push("What the code did before its last receive() was kept.");
+      else {
+        reply.state = "rolled_back";
+        reply.reason = "the message was undone, so the process is as it was before";
+      }
       if (status === "memory_limit") reply.status = status;
       else if (status !== "interrupted") {
         const [message, ...backtrace] = failure(outcome).split(FRAME_MARK);
@@ -78,6 +64,10 @@ async function evaluate(processes, { code, max_output: maxOutput }, guard) {
   };
   const delivery = new Delivery(processes, evalMessage(code.replace(/^#!/, "--")), { maxOutput: 0 });
   await delivery.run({ guard, each });
+  if (delivery.steps[0].waiting && !reply.reason) {
+    const message = "The code is waiting at receive(), and no reply came. The rest of it has not run.";
+    reply.error = { type: "NoReply", message, backtrace: [] };
+  }
   reply.warnings.push(...delivery.warnings);
   return reply;
 }
@@ -90,4 +80,4 @@ async function definitions(processes, request, guard) {
   return { data: JSON.parse(outcome.result.Output.data).sort((a, b) => (a.name < b.name ? -1 : 1)) };
 }
 
-module.exports = { definitions, evaluate, save };
+module.exports = { ID, definitions, evaluate };

@@ -1,6 +1,6 @@
 // The AO worker. Besides `eval` and `definitions` it has the operations that toolkit/languages/ao uses:
 //
-//   deliver  `message`, `dry`, `ask`             Run a message and all that follows from it
+//   deliver  `message`, `dry`, `ask`, `clock`    Run a message and all that follows from it
 //   resume   `stop`                              Go on after a reply with `needs`, or give up
 //   export   `process`, `address`                A process's record and size, and the next pieces of its memory
 //   import   `process`, `record`, `size`, `pieces`   The reverse; only the first request has `record` and `size`
@@ -34,8 +34,8 @@ const operations = {
   eval: (request, guard) => repl.evaluate(processes, request, guard),
   definitions: (request, guard) => repl.definitions(processes, request, guard),
 
-  deliver({ message, dry, ask, max_output: maxOutput }, guard) {
-    delivery = new Delivery(processes, message, { maxOutput, dry });
+  deliver({ message, dry, ask, clock, max_output: maxOutput }, guard) {
+    delivery = new Delivery(processes, message, { maxOutput, dry, clock });
     return proceed(guard, ask);
   },
 

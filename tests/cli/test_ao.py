@@ -36,13 +36,15 @@ def test_the_manuals_token(tmp_path):
     (tmp_path / "token.lua").write_text(source.text)
     lines = manual.run(block, tmp_path)[0].splitlines()
     ids = {row["name"]: row["process"] for row in json.loads(ao("list", "--json").stdout)}
-    notices = [json.loads(line.split(" ", 2)[2]) for line in lines if line.startswith(f"<- {ids['token']}")]
+    notices = [
+        json.loads(line.split(" ", 3)[3]) for line in lines if line.startswith(f"<- {ids['token']} (token) ")
+    ]
     assert notices == [
         {"Action": "Credit-Notice", "Quantity": "100", "Sender": "local-owner-".ljust(43, "0")},
         {"Action": "Debit-Notice", "Quantity": "30", "Recipient": ids["bob"]},
         {"Action": "Credit-Notice", "Quantity": "30", "Sender": ids["alice"]},
     ]
-    assert lines[-2:] == [f'-> {ids["alice"]} {{}} "70"', f'-> {ids["bob"]} {{}} "30"']
+    assert lines[-2:] == [f'-> {ids["alice"]} (alice) {{}} "70"', f'-> {ids["bob"]} (bob) {{}} "30"']
     overdraft = ao(
         "send", "token", "Transfer", "--from", "bob", "-t", "Recipient=x", "-t", "Quantity=31", code=1
     )
@@ -100,6 +102,12 @@ def test_wallet_prints_the_address(tmp_path):
         (["eval", "p", "1", "--timeout", "soon"], "--timeout must be"),
         (["eval", "p", "1", "--wallet", "w.json"], "Add --network"),
         (["spawn", "--module", "m" * 43], "Add --network"),
+        (["send", "p", "--height", "-1"], "whole number from 0"),
+        (["send", "p", "--timestamp", "noon"], "milliseconds since 1970"),
+        (["send", "p", "-p", "To=nobody"], "Unknown process 'nobody'"),
+        (["spawn", "--cron", "often"], "must look like 30-seconds"),
+        (["tick"], "No local process has a cron schedule"),
+        (["eval", "p", "1", "--node-url", "http://127.0.0.1:1"], "Add --network"),
         (["spawn", "--network"], "needs a wallet"),
         (["spawn", "--network", "--wallet", __file__], "is not a wallet"),
     ],
@@ -108,3 +116,30 @@ def test_bad_input_is_named_and_stores_nothing(words, cause):
     done = ao(*words, code=2)
     assert cause in done.stderr
     assert (done.stdout, os.listdir(os.environ["XDG_DATA_HOME"])) == ("", [])
+
+
+def test_the_manuals_project(tmp_path):
+    main, module = manual.examples("guides/ao.md", "lua", "Projects, time and cron")
+    [block] = manual.examples("guides/ao.md", "sh", "Projects, time and cron")
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "main.lua").write_text(main.text)
+    (tmp_path / "lib" / "auction.lua").write_text(module.text, "utf-16", newline="\r\n")
+    lines = manual.run(block, tmp_path)[0].splitlines()
+    assert [line.split(" ", 1)[1] for line in lines[-2:]] == ["(auction)] open", "(auction)] closed"]
+
+
+def test_an_error_in_a_project_names_the_file_and_the_line(tmp_path):
+    ao("spawn", "p")
+    (tmp_path / "main.lua").write_text(
+        "#!/usr/bin/env lua\nassert(require('a') == require('.a'))\nreturn A.f()"
+    )
+    for module, cause in [
+        ("A = {}\nx = = 1", "a.lua:2: unexpected symbol"),
+        ("A = {} -- \"]]\\\nfunction A.f()\n  error('caf\u00e9')\nend return A", "a.lua:3: caf\u00e9"),
+        ("\nrequire('missing')", "a.lua:2: module 'missing' not found"),
+        ("", "main.lua:3: attempt to index"),
+    ]:
+        (tmp_path / "a.lua").write_text(module)
+        assert ao("eval", "p", "--file", tmp_path / "main.lua", code=1).stderr.startswith(
+            f"LuaError: {cause}"
+        )

@@ -12,6 +12,7 @@ from tests.support.namespaces import small_disk
 SERVER = REPO / "tests" / "support" / "ao_units"
 FRONT = "http://127.0.0.1:5000"
 URLS = {"mu_url": f"{FRONT}/mu", "cu_url": f"{FRONT}/cu", "graphql_url": f"{FRONT}/gateway/graphql"}
+NODE = f"{FRONT}/node"
 CLOSED_PORT = "http://127.0.0.1:5001"
 
 

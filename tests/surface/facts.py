@@ -206,8 +206,9 @@ def formats():
         "doctor --json runtime": doctor.Readiness,
     }.items():
         yield from _fields(name, cls)
-    [module] = re.findall(r"(\w{64})  aos.wasm", (runtimes.IMAGES / "ao" / "build.sh").read_text())
-    yield f"AO store {store.FORMAT} holds the memory of module {module}"
+    aos, sqlite = re.findall(r"(\w{64})  \w+.wasm", (runtimes.IMAGES / "ao" / "build.sh").read_text())
+    yield from (f"AO store {n} holds the memory of module {aos}" for n in range(1, store.FORMAT + 1))
+    yield from (f"AO store {n} holds the memory of module {sqlite}" for n in range(2, store.FORMAT + 1))
     yield from (f"batch job.{key}" for key in job.JobKeys.model_fields)
     yield from (f"batch job.compare may be {name}" for name in comparison.COMPARISONS)
 

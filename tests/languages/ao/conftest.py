@@ -1,6 +1,8 @@
 import pytest
 
-from toolkit.languages.ao import wallet
+from tests.support.ao import Units, in_namespace, path_with_bwrap_in
+from toolkit import Limits, backends, evaluate, runtimes
+from toolkit.languages.ao import network, wallet
 
 
 @pytest.fixture(scope="session")
@@ -8,3 +10,17 @@ def wallet_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("wallet") / "wallet.json"
     wallet.create(path)
     return path
+
+
+@pytest.fixture(scope="module")
+def units(tmp_path_factory):
+    for runtime in (runtimes.service("ao-relay"), runtimes.find("python")):
+        backends.choose("bubblewrap", runtime).build(runtime)
+    units = Units(tmp_path_factory.mktemp("units"))
+    with in_namespace(units) as units.enter, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", path_with_bwrap_in(units.enter, units.folder))
+        patch.setattr(network, "_FIRST_WAIT", 0.01)
+        interfaces = "import socket; [name for _, name in socket.if_nameindex()]"
+        seen = evaluate("python", interfaces, limits=Limits(network=True), backend="bubblewrap")
+        assert seen.values == ["['lo']"], seen
+        yield units

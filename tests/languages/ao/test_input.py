@@ -83,12 +83,23 @@ def test_arguments_outrank_settings(wallet_file, monkeypatch):
     assert (configured.module, configured.scheduler) == ("m" * 43, relay.SCHEDULER)
 
 
+def test_arguments_choose_the_network_over_settings(wallet_file, monkeypatch):
+    node = "http://127.0.0.1:4"
+    monkeypatch.setenv("TOOLKIT_AO_WALLET", str(wallet_file))
+    monkeypatch.setenv("TOOLKIT_AO_NODE_URL", node)
+    assert (relay.configure().units, relay.configure().scheduler) == ({"node": node}, None)
+    assert list(relay.configure(**URLS).units) == ["mu", "cu", "graphql"]
+    monkeypatch.setenv("TOOLKIT_AO_MU_URL", URLS["mu_url"])
+    assert relay.configure(node_url=node).units == {"node": node}
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
         ({"wallet": None}, "needs a wallet"),
         ({"cu_url": None}, "Give --cu-url"),
-        ({"module": "aos"}, "Malformed module id"),
+        ({"module": "lua"}, "Malformed module id"),
+        ({"node_url": "http://127.0.0.1:4"}, "Give only one kind"),
         ({"scheduler": ""}, "Malformed scheduler"),
         *(
             ({"mu_url": url}, "The mu URL must")

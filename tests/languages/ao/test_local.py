@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -14,7 +15,7 @@ from toolkit import Limits
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao import local, store
 from toolkit.languages.ao.local import USER, LocalProcesses
-from toolkit.languages.ao.messages import Message, evaluation
+from toolkit.languages.ao.messages import Message, evaluation, parse_tags
 from toolkit.languages.ao.store import Store
 
 STRANGER = "s" * 43
@@ -248,7 +249,7 @@ def test_an_inbox_that_cannot_be_read_says_why(ao):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        ("PRAGMA user_version = 2", "has format 2"),
+        ("PRAGMA user_version = 3", "has format 3"),
         ("PRAGMA application_id = 1", "is not a store"),
         ("UPDATE memory SET zlib = substr(zlib, 1, 1000)", "process p in .* is damaged"),
         ("DELETE FROM memory WHERE address > 0", "process p in .* is damaged"),
@@ -315,3 +316,110 @@ def test_a_command_killed_while_writing_damages_nothing(ao, later):
     assert subprocess.run([sys.executable, "-c", KILLED_WHILE_WRITING]).returncode == -9
     assert Store().path.stat().st_size > size
     assert later.value("p", "x") == "1"
+
+
+PONG = "Handlers.add('ping', 'Ping', function(m) m.reply({ Data = 'pong' }) end) "
+PONG += "Handlers.add('spin', 'Spin', function() while true do end end) "
+PONG += "Handlers.add('fail', 'Fail', function() error('refused') end)"
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "output", "words"),
+    [
+        ("return ask('Ping').Data", "ok", "pong", ""),
+        (
+            "print('a') local r = ask('Ping') print('b') return r.Data .. ask('Ping').Data",
+            "ok",
+            "a\nb\npongpong",
+            "",
+        ),
+        ("print('a') ask('Ping') print('b') assert(false, 'no')", "error", "a\nb", '[string "aos"]:1: no'),
+        ("ask('Ping') return nil, 'no'", "error", "", "no"),
+        ("ask('Ping') os.exit(3)", "crashed", "", "os.exit(3)"),
+        ("ask('Ping') ask('Other')", "waiting", "", "no reply came"),
+        ("ask('Fail')", "waiting", "", "no reply came"),
+        ("Receive({ Action = 'Never' })", "waiting", "", "no reply came"),
+        ("ask('Spin')", "timeout", "", "time limit"),
+        ("coroutine.wrap(ask)('Other') return 'done'", "ok", "done", ""),
+    ],
+)
+def test_code_that_waits_for_a_reply_is_followed_to_its_end(ao, later, code, status, output, words):
+    target = ao.new("q", PONG)
+    ao.new("p", f"function ask(action) return Send({{ Target = '{target}', Action = action }}).receive() end")
+    ao.timeout = 1.5 if status == "timeout" else 60
+    outcome = ao.eval("p", code)
+    for each in (outcome, later.result("p", outcome.message)):
+        assert (each.status, each.output, words in (each.error or "")) == (status, output, True), each
+
+
+def test_a_handler_that_waits(ao):
+    wait = "assert(Send({ Target = ao.id, Action = m.Data }).receive().Data == 'other', 'wrong reply')"
+    ao.new("p", f"{PONG} {RELAY % wait}")
+    assert ao.send("p", Message([("Action", "Hop")], "Ping")).error.endswith("wrong reply")
+    unanswered = ao.send("p", Message([("Action", "Hop")], "Other"))
+    assert (unanswered.status, "still waiting" in unanswered.warnings[0]) == ("ok", True)
+
+
+def test_a_later_command_can_answer_a_wait(ao, later):
+    ao.new("p")
+    assert ao.eval("p", "return Receive({ Action = 'Go' }).Data").status == "waiting"
+    assert later.send("p", Message([("Action", "Go")], "at last")).output == "at last"
+
+
+def test_the_clock_lasts_for_every_stored_process_but_not_after_a_dry_run(ao, later):
+    show = "Handlers.add('t', 'T', function(m) print(('%q %q'):format(m['Block-Height'], m.Timestamp)) end)"
+    ao.new("p", show)
+    ao.new("q", show)
+
+    def seen(each, process, dry=False, **clock):
+        return each.send(process, Message([("Action", "T")], clock=clock), dry=dry).output
+
+    assert seen(ao, "p", height=700, timestamp=2**53 - 1) == f"700 {2**53 - 1}"
+    assert seen(ao, "p", dry=True, height=9, timestamp=0) == "9 0"
+    assert seen(later, "q") == f"700 {2**53 - 1}"
+    assert int(seen(later, "q", timestamp=None).removeprefix("700 ")) / 1000 == pytest.approx(
+        time.time(), abs=600
+    )
+
+
+def test_a_tick_delivers_each_schedules_own_tags(ao):
+    tags = ["Cron-Interval=1-minute", "Cron-Tag-Action=A", "Cron-Interval=5-blocks", "Cron-Tag-Action=B"]
+    ao.spawn(Message(parse_tags(tags)), "p")
+    ao.new("plain")
+    line = "m.Action .. m['Block-Height'] .. tostring(m.From == Owner)"
+    ao.value("p", f"Handlers.add('c', function(m) return m.Cron end, function(m) print({line}) end)")
+    assert [outcome.output for outcome in ao.tick(None, {"height": 5})] == ["A5true", "B5true"]
+    with pytest.raises(InputError, match="plain has no cron schedule"):
+        ao.tick("plain", {})
+
+
+def test_a_sqlite_process_keeps_its_database_and_talks_to_others(ao, later, backend):
+    with Local(backend=backend, module="sqlite") as first:
+        database = first.new("db", "db = require('lsqlite3').open_memory() db:exec('create table t(a)')")
+    add = "db:exec('insert into t values (21)') "
+    add += "for n in db:urows('select sum(a) from t') do m.reply({ Data = n }) end"
+    ao.value("db", f"Handlers.add('add', 'Add', function(m) {add} end)")
+    assert ao.eval("db", "db:exec('insert into t values (1)') error('undone')").status == "error"
+    assert ao.value("db", "print(Name) return Owner") == f"db\n{USER}"
+    assert ao.value("db", f"#'{'x' * 1_000_000}'") == "1000000"
+    ao.new("client")
+    ask = f"Send({{ Target = '{database}', Action = 'Add' }}).receive().Data"
+    assert [each.value("client", ask) for each in (ao, later)] == ["21", "42"]
+    child = ao.value("db", "Spawn({}).receive().Process")
+    assert later.eval(child, "type(require('lsqlite3'))", "db").output == "table"
+
+
+def test_a_store_of_format_1_is_upgraded_at_the_first_write_and_keeps_its_processes(ao, later):
+    boot = (
+        "seen = 0 Handlers.prepend('all', function() return 'continue' end, function() seen = seen + 1 end) "
+    )
+    ao.spawn(Message([("On-Boot", "Data")], boot + PONG), "old")
+    with closing(sqlite3.connect(Store().path, isolation_level=None)) as connection:
+        connection.executescript("""DROP TABLE clock; PRAGMA user_version = 1;
+            UPDATE processes SET record = json_remove(record, '$.module', '$.watched')""")
+        assert [entry.name for entry in Store().entries()] == ["old"]
+        assert connection.execute("PRAGMA user_version").fetchone() == (1,)
+        code = "seen .. Send({ Target = ao.id, Action = 'Ping' }).receive().Data"
+        before = int(later.send("old", evaluation("seen"), dry=True).output)
+        assert later.send("old", evaluation(code, clock={"height": 2})).output == f"{before}pong"
+        assert connection.execute("PRAGMA user_version").fetchone() == (2,)

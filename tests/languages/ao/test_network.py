@@ -11,7 +11,7 @@ import docker
 import pytest
 
 from tests.support import TOOLKIT, manual, wait_until
-from tests.support.ao import CLOSED_PORT, SERVER, URLS, Units, in_namespace, path_with_bwrap_in
+from tests.support.ao import CLOSED_PORT, SERVER, URLS, Units
 from tests.support.mcp import launch
 from toolkit import Limits, backends, evaluate, runtimes
 from toolkit.backends.docker import images as docker_images
@@ -23,20 +23,6 @@ from toolkit.languages.ao.network import NetworkProcesses
 RELAY = runtimes.service("ao-relay")
 COUNT = evaluation("count = (count or 0) + 1 return count")
 OTHER = "x" * 43
-
-
-@pytest.fixture(scope="module")
-def units(tmp_path_factory):
-    for runtime in (RELAY, runtimes.find("python")):
-        backends.choose("bubblewrap", runtime).build(runtime)
-    units = Units(tmp_path_factory.mktemp("units"))
-    with in_namespace(units) as units.enter, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PATH", path_with_bwrap_in(units.enter, units.folder))
-        patch.setattr(network, "_FIRST_WAIT", 0.01)
-        interfaces = "import socket; [name for _, name in socket.if_nameindex()]"
-        seen = evaluate("python", interfaces, limits=Limits(network=True), backend="bubblewrap")
-        assert seen.values == ["['lo']"], seen
-        yield units
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +132,8 @@ def test_long_output_is_cut(ao):
         ("429", ToolkitError, "answered 429.*Try again later"),
         ("rate-limit-500", ToolkitError, "Rate limit exceeded.*Try again later"),
         ("forbidden-500", ToolkitError, "not whitelisted"),
+        ("whitelist-403", ToolkitError, "^The messenger unit .*refuses new processes.*--node-url"),
+        ("scheduler-500", ToolkitError, "refuses new processes.*--node-url"),
         ("no-process", InputError, "Unknown process"),
     ],
 )
@@ -244,7 +232,11 @@ def test_an_interrupt_still_gives_the_id(ao, units, unit, status):
 
 @pytest.mark.parametrize(
     ("fault", "kind", "words"),
-    [("404", InputError, "Unknown process or message"), ("500", ToolkitError, "500")],
+    [
+        ("404", InputError, "Unknown process or message"),
+        ("500", ToolkitError, "500"),
+        ("whitelist-403", ToolkitError, "^The compute unit .*refuses new processes.*--node-url"),
+    ],
 )
 def test_reading_alone_fails_with_the_cause(ao, units, fault, kind, words):
     units.misbehave(cu=[fault])
@@ -314,7 +306,7 @@ def settings():
 
 
 def test_the_manuals_commands(ao, units, tmp_path):
-    [block] = manual.examples("guides/ao.md", "sh", "The network")
+    [block] = manual.examples("guides/ao.md", "sh", "The legacy network")
     output, _ = manual.run(block, tmp_path, env=settings(), enter=units.enter)
     assert output.splitlines()[-1] == "2"
     assert [post["verified"] for post in units.requests("mu")] == [True, True]

@@ -60,5 +60,14 @@ def test_a_recorded_run_gives_what_the_loader_gives_as_it_comes():
 
 
 def test_another_module_needs_another_stored_format():
-    [pinned] = re.findall(r"[0-9a-f]{64}", (runtimes.find("ao").folder / "build.sh").read_text())
-    assert (store.FORMAT, pinned[:16]) == (1, "0fbcfb85f6354a06")
+    pinned = re.findall(r"[0-9a-f]{64}", (runtimes.find("ao").folder / "build.sh").read_text())
+    assert (store.FORMAT, [each[:16] for each in pinned]) == (2, ["0fbcfb85f6354a06", "72a9a3d8280db4e1"])
+
+
+def test_code_that_waits_for_a_reply_is_followed_to_its_end(session):
+    session.eval("Handlers.add('ask', 'Ask', function(m) m.reply({ Data = 'yes' }) end)")
+    ask = "Send({ Target = ao.id, Action = 'Ask' }).receive().Data"
+    assert session.eval(ask).values == ["yes"]
+    failed = session.eval(f"assert({ask} == 'no', 'wrong')")
+    assert (failed.status, failed.state, failed.error.message) == ("error", "kept", '[string "aos"]:1: wrong')
+    assert session.eval("Receive({ Action = 'Never' })").error.type == "NoReply"

@@ -136,3 +136,35 @@ def test_callers_with_no_identity_come_under_the_caps():
         other.call("reset-session")
         assert call(nameless, "createProcess")["success"]
         assert "The server has 1 session" in call(other, "createProcess")["error"]
+
+
+def test_a_reply_a_failure_after_it_and_the_clock(client, process):
+    reply = "Handlers.add('p', 'Ping', function(m) m.reply({ Data = m['Block-Height'] }) end)"
+    call(client, "evalProcess", processId=process, code=reply)
+    call(client, "ao-send-message", processId=process, height=12)
+    ask = "Send({ Target = ao.id, Action = 'Ping' }).receive().Data"
+    assert call(client, "evalProcess", processId=process, code=f"return {ask}")["result"] == "12"
+    for code, words in [(f"assert({ask} == '', 'wrong')", "wrong"), ("Receive('Never')", "no reply came")]:
+        answer = call(client, "evalProcess", processId=process, code=code)
+        assert (answer["success"], words in answer["error"]) == (False, True)
+
+
+def test_a_project_loads_from_work_or_a_mount_and_never_from_the_host(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "main.lua").write_text("require('json') return #require('.lib.long')")
+    (tmp_path / "lib" / "long.lua").write_text(f"return '{'x' * 20_000}'")
+    tmp_path.chmod(0o755)
+    with serve(*FLAGS, "--tools", "files,ao", "--mount", f"{tmp_path}:/mnt/project") as client:
+        process = call(client, "createProcess")["processId"]
+        loaded = call(client, "ao-load-project", processId=process, path="/mnt/project/main.lua")
+        assert (loaded.get("result"), loaded.get("files")) == ("20000", ["lib/long.lua", "main.lua"]), loaded
+        place = {"lang": "lua", "session": "other"}
+        for path, content in [("main.lua", "require 'a'"), ("a.lua", "\nerror('no')")]:
+            assert not client.call("put-file", {"path": path, "content": content, **place}).is_error
+        assert (
+            call(client, "ao-load-project", processId=process, path="main.lua", **place)["error"]
+            == "a.lua:2: no"
+        )
+        assert not call(client, "ao-load-project", processId=process, path=str(tmp_path / "main.lua"))[
+            "success"
+        ]

@@ -12,7 +12,7 @@ from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.languages.ao import store
 from toolkit.languages.ao.copies import Copies, WorkerFailed
-from toolkit.languages.ao.messages import Message, check_id, check_name, is_id
+from toolkit.languages.ao.messages import Clock, Message, check_id, check_name, cron_tags, is_id
 from toolkit.languages.ao.outcome import Outcome, from_result
 from toolkit.languages.ao.processes import Processes
 from toolkit.limits import Limits
@@ -23,6 +23,7 @@ from toolkit.sessions.interpreter import Interpreter
 from toolkit.units import format_size
 
 USER = "local-owner-".ljust(43, "0")
+MODULES = ("aos", "sqlite")
 _TRANSFER_TIMEOUT = 120.0
 _WAIT_FOR_OTHERS = 60.0
 
@@ -51,13 +52,37 @@ def _outcome(step: Step) -> Outcome:
         error = f"The message {step['cause']}, and was undone."
         outcome = Outcome(step["status"], step["process"], step["id"], error=error)
     outcome.truncated = step["truncated"]
+    for later in map(_outcome, step.get("continued", ())):
+        outcome.output = "\n".join(filter(None, (outcome.output, later.output)))
+        outcome.status, outcome.error = later.status, later.error
+        outcome.truncated |= later.truncated
+        if later.error:
+            outcome.warnings.append("What the code did before its last receive() was kept.")
+    if step.get("waiting") and outcome.status == "ok":
+        outcome.status = "waiting"
+        outcome.error = (
+            "The code is waiting at receive(), and no reply came. What it did so far was kept, "
+            "and the rest runs if a reply comes later."
+        )
     return outcome
+
+
+def _continuation(first: Step, rest: list[Step]) -> list[Step]:
+    """Return the steps in which the first went on after a `receive`, then any that cut its wait short."""
+    stopped = [step for step in rest if step["status"] in ("timeout", "cpu_limit", "interrupted")]
+    return [step for step in rest if step.get("resumes")] + (stopped if first.get("waiting") else [])
 
 
 def _summary(report: _Report) -> Outcome:
     first, *rest = map(_outcome, report.steps)
-    failures = [f"A message to {later.process} failed: {later.error!s:.500}" for later in rest if later.error]
-    first.deliveries, first.warnings = rest, report.warnings + failures[:10]
+    for later, step in zip(rest, report.steps[1:], strict=True):
+        if step.get("resumes"):
+            later.output = ""  # The first has it.
+    others = [later for later, step in zip(rest, report.steps[1:], strict=True) if not step.get("resumes")]
+    failures = [
+        f"A message to {later.process} failed: {later.error!s:.500}" for later in others if later.error
+    ]
+    first.deliveries, first.warnings = rest, first.warnings + report.warnings + failures[:10]
     first.output = report.written + first.output
     first.truncated |= report.truncated or any(later.truncated for later in rest)
     return first
@@ -73,23 +98,50 @@ class LocalProcesses(Processes):
         backend: str | Choice | None = None,
         on_progress: Progress | None = None,
         temporary: bool = False,
+        module: str = "aos",
     ) -> None:
+        if module not in MODULES:
+            raise InputError(
+                f"A local process runs the module {' or '.join(MODULES)}. Add --network to use one by its id."
+            )
         super().__init__(Interpreter(SandboxSpec.read("ao", limits=limits, backend=backend), on_progress))
         self._store = store.Store()
         self._copies = Copies(self._store, self._call)
         self._spawns_temporary = temporary
         self._temporary: set[str] = set()
         self._lost: set[str] = set()
+        self._module = module
+        self._temporary_clock: Clock = {}
 
     def spawn(self, message: Message, name: str | None = None) -> Outcome:
         process = _new_id()
-        head = {"id": process, "target": process, "spawn": True}
+        head = {"id": process, "target": process, "spawn": True, "module": self._module}
         return self._deliver(head, message, stored=not self._spawns_temporary, name=check_name(name))
 
     def send(self, process: str, message: Message, *, dry: bool = False) -> Outcome:
         head = {"id": _new_id(), "target": self._resolve(process)}
         outcome = self._deliver(head, message, stored=process not in self._temporary, dry=dry)
         return replace(outcome, message=None) if dry else outcome
+
+    def tick(self, process: str | None, clock: Clock) -> list[Outcome]:
+        """Deliver one message for each cron schedule of a stored process, or of them all."""
+        outcomes = []
+        for entry in [self._store.get(process)] if process is not None else self._store.entries():
+            for tags in cron_tags(entry.tags):
+                head = {"id": _new_id(), "target": entry.id, "cron": True}
+                outcome = self._deliver(head, Message(tags, "", entry.record["owner"], clock), stored=True)
+                if not tags:
+                    outcome.warnings.append(
+                        "The cron message had no Action. Spawn with --cron, or with a Cron-Tag-Action tag."
+                    )
+                outcomes.append(outcome)
+        if not outcomes:
+            lacking = f"{process} has no" if process else "No local process has a"
+            raise InputError(f"{lacking} cron schedule. Spawn one with, for example, --cron 5-minutes.")
+        return outcomes
+
+    def names(self) -> dict[str, str]:
+        return {entry.id: entry.name for entry in self._store.entries() if entry.name}
 
     def result(self, process: str, message: str) -> Outcome:
         if step := self._store.result(self._store.get(process).id, check_id(message, "message id")):
@@ -138,12 +190,17 @@ class LocalProcesses(Processes):
                     lock()
                 if name and self._store.find(name):
                     raise InputError(f"A process is already named {name}. Remove it, or choose another name.")
-                report = self._run({"message": fields, "dry": dry, "ask": True}, lock)
+                clock = {**(self._store.clock() if stored else self._temporary_clock), **message.clock}
+                report = self._run({"message": fields, "dry": dry, "ask": True, "clock": clock}, lock)
                 if not report.steps:
                     self._resolve(head["target"])
                     raise InputError(f"Unknown process {head['target']!r}: it has just been removed.")
                 if not dry:
                     self._save(report.steps, stored, name)
+                    if stored:
+                        self._store.set_clock(message.clock)
+                    else:
+                        self._temporary_clock = clock
         except BaseException as error:
             self._copies.distrust()
             if not isinstance(error, WorkerFailed):
@@ -174,6 +231,8 @@ class LocalProcesses(Processes):
                 self._copies.load(self._store.get(data["needs"]))
             op, request = "resume", {"stop": bool(stopped_by)}
         report.steps = [self._explained(step, stopped_by) for step in data["steps"]]
+        if report.steps and (continued := _continuation(report.steps[0], report.steps[1:])):
+            report.steps[0]["continued"] = continued
         report.warnings = data["warnings"]
         return report
 

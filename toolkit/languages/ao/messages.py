@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from toolkit.errors import InputError
 from toolkit.protocol import frames
@@ -10,11 +10,15 @@ from toolkit.text import without_bom
 from toolkit.units import format_size
 
 Tags = Sequence[tuple[str, str]]
+Clock = Mapping[str, int | None]
+"""A `height` and a `timestamp`, or either. A timestamp of None is the real time."""
 
 ID_PATTERN = "[A-Za-z0-9_-]{43}"
 # A signed message may have 128 tags in 4,096 bytes. The rest is for their framing and the protocol's own.
 MAX_TAGS = 100
 MAX_TAG_BYTES = 3072
+# The largest whole number that JSON carries to the module unchanged.
+MAX_CLOCK = 2**53 - 1
 EVAL: Tags = (("Action", "Eval"),)
 
 
@@ -65,8 +69,13 @@ class Message:
     data: str = ""
     sender: str | None = None
     """An address or a local process's name. None is the user."""
+    clock: Clock = field(default_factory=dict)
+    """What to set the local clock to, before this message."""
 
     def __post_init__(self) -> None:
+        for name, value in self.clock.items():
+            if value is not None and not 0 <= value <= MAX_CLOCK:
+                raise InputError(f"The {name} must be a whole number from 0 to {MAX_CLOCK}.")
         if not all(name for name, _ in self.tags):
             raise InputError("A tag has no name.")
         if len(self.tags) > MAX_TAGS:
@@ -85,7 +94,22 @@ class Message:
         return {"tags": tags, "data": self.data}
 
 
-def evaluation(code: str, sender: str | None = None) -> Message:
+def cron_tags(process_tags: Tags) -> list[Tags]:
+    """Return the tags of each schedule's message: those named `Cron-Tag-NAME` after its `Cron-Interval`."""
+    schedules: list[list[tuple[str, str]]] = []
+    for name, value in process_tags:
+        if name == "Cron-Interval":
+            schedules.append([])
+        elif schedules and (found := re.fullmatch("Cron-Tag-(.+)", name)):
+            schedules[-1].append((found[1], value))
+    return [*schedules]
+
+
+def lua_source(code: str) -> str:
     if not (code := without_bom(code)):
         raise InputError("Lua code cannot be empty.")
-    return Message(EVAL, re.sub("^#!", "--", code), sender)
+    return re.sub("^#!", "--", code)
+
+
+def evaluation(code: str, sender: str | None = None, clock: Clock | None = None) -> Message:
+    return Message(EVAL, lua_source(code), sender, clock or {})

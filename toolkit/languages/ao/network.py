@@ -1,9 +1,10 @@
-"""Processes on an AO network, through the relay's sandbox.
+"""Processes on the legacy AO network, through the relay's sandbox.
 
 A message is signed, so that its id is known, and then posted once. Only reading is ever repeated. If the post
 may or may not have worked, the compute unit is asked; if that does not settle it, the outcome is `unknown`.
 """
 
+import re
 from time import monotonic
 from typing import Any
 
@@ -47,12 +48,12 @@ class NetworkProcesses(Processes):
         self._deadline = 0.0
 
     def spawn(self, message: Message, name: str | None = None) -> Outcome:
-        self._refuse_key(message)
+        self._check(message)
         fields = message.fields({"Name": check_name(name), "Authority": AUTHORITY})
         where = {"module": self._relay.module, "scheduler": self._relay.scheduler}
-        process = self._sign("sign-spawn", message, fields | where)
+        process = self._sign("graphql", "sign-spawn", message, fields | where)
         try:
-            process = self._post(self._deadline).get("process") or process
+            process = self._post("mu", "post", self._deadline).get("process") or process
         except Failure as failure:
             error = f"{failure} The process {process} may or may not exist. The spawn was not sent again."
             return Outcome("unknown", process, process, error=error)
@@ -60,65 +61,85 @@ class NetworkProcesses(Processes):
 
     def send(self, process: str, message: Message, *, dry: bool = False) -> Outcome:
         check_id(process, "process id")
-        self._refuse_key(message)
+        self._check(message)
         if dry:
             owner = check_id(message.sender or self._relay.wallet.address, "sender")
-            return self._read_only("dry-run", {"process": process, "owner": owner, **message.fields()})
-        sent = self._sign("sign-message", message, {"process": process, **message.fields()})
+            return self._read_only("cu", "dry-run", {"process": process, "owner": owner, **message.fields()})
+        sent = self._sign("graphql", "sign-message", message, {"process": process, **message.fields()})
         doubt = None
         try:
             # The rest of the time is for asking the compute unit what came of it.
-            self._post(self._deadline - self.timeout / 3)
+            self._post("mu", "post", self._deadline - self.timeout / 3)
         except Failure as failure:
             doubt = failure
         try:
-            outcome = self._read("result", {"process": process, "message": sent})
+            outcome = self._read("cu", "result", {"process": process, "message": sent})
         except Failure as failure:
-            later = f"Read its result before you send it again: toolkit ao result --network {process} {sent}"
-            if doubt:
-                error = f"{doubt} The message {sent} may or may not have been sent. {later}"
-                return Outcome("unknown", process, sent, error=error)
-            error = f"{failure} The message {sent} was sent. {later}"
-            return Outcome(_STOPPED.get(failure.kind, "no_result"), process, sent, error=error)
+            return self._unread(process, sent, failure, doubt)
         if doubt:
             outcome.warnings.append(f"{doubt} The message arrived all the same.")
-        return outcome
+        return self._note_waits(message, outcome)
 
     def result(self, process: str, message: str) -> Outcome:
         ids = {"process": check_id(process, "process id"), "message": check_id(message, "message id")}
-        return self._read_only("result", ids)
+        return self._read_only("cu", "result", ids)
 
     def _begin(self) -> None:
         self.interpreter.start()
         self._deadline = monotonic() + self.timeout
 
-    def _refuse_key(self, message: Message) -> None:
+    def _unread(self, process: str, sent: str, failure: Failure, doubt: Failure | None = None) -> Outcome:
+        """Report a message whose result could not be read. `doubt` is what went wrong with its post."""
+        node = f"--node-url {url} " if (url := self._relay.units.get("node")) else ""
+        later = (
+            f"Read its result before you send it again: toolkit ao result --network {node}{process} {sent}"
+        )
+        if doubt:
+            error = f"{doubt} The message {sent} may or may not have been sent. {later}"
+            return Outcome("unknown", process, sent, error=error)
+        error = f"{failure} The message {sent} was sent. {later}"
+        return Outcome(_STOPPED.get(failure.kind, "no_result"), process, sent, error=error)
+
+    def _note_waits(self, message: Message, outcome: Outcome) -> Outcome:
+        """aos gives no sign that an Eval has stopped at `receive`, so only its text can hint at that."""
+        is_eval = ("Action", "Eval") in message.tags
+        if is_eval and outcome.status == "ok" and re.search(r"\b[Rr]eceive\s*[({]", message.data):
+            outcome.warnings.append(
+                "If the code waited at receive(), this result ends there: the rest belongs to the reply's."
+            )
+        return outcome
+
+    def _check(self, message: Message) -> None:
+        if message.clock:
+            raise InputError(
+                "The network has its own clock. Only local processes take a height or a timestamp."
+            )
         if self._relay.wallet.is_in(f"{message.data} {message.tags}"):
             raise InputError("The message holds the wallet's private key, and was not sent.")
 
-    def _sign(self, op: str, message: Message, args: dict[str, Any]) -> str:
+    def _sign(self, unit: str, op: str, message: Message, args: dict[str, Any]) -> str:
         if message.sender not in (None, self._relay.wallet.address):
             raise InputError("On the network the sender is the wallet. Only a dry run can name another.")
         args = {**args, "wallet": self._relay.wallet.jwk}
         self._begin()
         try:
-            return str(self._call("graphql", op, args, self._deadline)["id"])
+            return str(self._call(unit, op, args, self._deadline)["id"])
         except Failure as failure:
             if failure.kind == "no_module":
                 raise InputError(f"{str(failure)[:-1]} {self._relay.module}. Nothing was sent.") from None
             cause = (
                 "The relay was stopped while signing."
-                if op == "sign-message" and failure.kind in _STOPPED
+                if op.endswith("sign-message") and failure.kind in _STOPPED
                 else failure
             )
             raise ToolkitError(f"{cause} Nothing was sent.") from None
 
-    def _post(self, deadline: float) -> dict[str, Any]:
+    def _post(self, unit: str, op: str, deadline: float, **args: object) -> dict[str, Any]:
         """Raises `Failure` only if the message may have gone."""
         if self.interrupted.is_set() or deadline - monotonic() < 0.001:
             raise ToolkitError("The relay was stopped, or ran out of time, while signing. Nothing was sent.")
         try:
-            return self._call("mu", "post", {}, deadline)
+            return self._call(unit, op, args, deadline)
         except Failure as failure:
             if failure.is_unknown_process:
                 raise InputError(f"Unknown process. {failure} Nothing was sent.") from None
@@ -127,20 +148,22 @@ class NetworkProcesses(Processes):
                 raise ToolkitError(f"{failure} Nothing was sent.{advice}") from None
             raise
 
-    def _read_only(self, op: str, args: dict[str, Any]) -> Outcome:
+    def _read_only(self, unit: str, op: str, args: dict[str, Any]) -> Outcome:
         self._begin()
         try:
-            return self._read(op, args)
+            return self._read(unit, op, args)
         except Failure as failure:
             if failure.kind in _STOPPED:
                 return Outcome(
                     _STOPPED[failure.kind], args["process"], args.get("message"), error=str(failure)
                 )
             if failure.status == 404 or failure.is_unknown_process:
-                raise InputError(f"Unknown process{' or message' * (op == 'result')}. {failure}") from None
+                raise InputError(
+                    f"Unknown process{' or message' * op.endswith('result')}. {failure}"
+                ) from None
             raise ToolkitError(str(failure)) from None
 
-    def _read(self, op: str, args: dict[str, Any]) -> Outcome:
+    def _read(self, unit: str, op: str, args: dict[str, Any]) -> Outcome:
         failures: list[Failure] = []
 
         def may_pass(error: BaseException) -> bool:
@@ -162,7 +185,7 @@ class NetworkProcesses(Processes):
             self.interrupted.wait(seconds)
 
         retrying = tenacity.Retrying(sleep, stop, wait, tenacity.retry_if_exception(may_pass), reraise=True)
-        result = retrying(self._call, "cu", op, args, self._deadline)["result"]
+        result = retrying(self._call, unit, op, args, self._deadline)["result"]
         return from_result(args["process"], args.get("message"), result, self.max_output)
 
     def _call(self, unit: str, op: str, args: dict[str, Any], deadline: float) -> dict[str, Any]:

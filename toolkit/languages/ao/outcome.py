@@ -8,10 +8,10 @@ from typing import Any, Literal
 from toolkit.protocol.excerpt import Excerpt
 from toolkit.result import Status as SandboxStatus
 
-Status = SandboxStatus | Literal["not_owner", "no_result", "unknown"]
+Status = SandboxStatus | Literal["not_owner", "no_result", "unknown", "waiting"]
 
 _ESCAPE = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]{0,4096}(\x07|\x1b\\))?")
-_BEFORE_ERROR = re.compile(r'\n\nerror:\n(\[string "\.handlers"\]:\d+: )?')
+_BEFORE_ERROR = re.compile(r'\n\nerror:\n(?:\[string "\.handlers"\]:\d+: )*')
 # What aos's default handler prints. An Eval gets that far only from a stranger.
 _UNHANDLED_EVAL = re.compile(r"(^|\n)New Message From .{3}\.\.\..{3}: Action = Eval\Z")
 

@@ -39,6 +39,10 @@ class Processes(ABC):
         """Who may evaluate code in it. None is the user."""
         return None
 
+    def names(self) -> dict[str, str]:
+        """Return the names that processes have, by id."""
+        return {}
+
     def inbox(self, process: str, owner: str | None = None) -> list[dict[str, Any]]:
         """The newest messages that no handler took."""
         code = Path(__file__).with_name("inbox.lua").read_text("utf-8")

@@ -14,17 +14,18 @@ from typing import Any
 
 from toolkit import settings
 from toolkit.errors import InputError, ToolkitError
-from toolkit.languages.ao.messages import is_id, is_name
+from toolkit.languages.ao.messages import Clock, Tags, is_id, is_name
 from toolkit.units import GIB, format_size
 
-# A process is the memory of the module that images/ao/build.sh pins, so another module is another format.
-FORMAT = 1
+# A process is the memory of a module that images/ao/build.sh pins, so another module is another format.
+# Format 2 added the sqlite module and the clock. Format 1 is read as it is, and upgraded at the first write.
+FORMAT = 2
 MAX_SIZE = GIB
 RESULTS_KEPT = 100
 _PAGE = 4096
 _APPLICATION = int.from_bytes(b"tkAO")
 _BUSY_TIMEOUT_MS = 30_000
-_SCHEMA = (
+_FORMAT_1 = (
     """CREATE TABLE processes (
         id TEXT PRIMARY KEY, name TEXT UNIQUE COLLATE NOCASE, revision TEXT, record TEXT, size INTEGER)""",
     """CREATE TABLE memory (
@@ -34,8 +35,9 @@ _SCHEMA = (
         process TEXT REFERENCES processes ON DELETE CASCADE, message TEXT, step TEXT,
         PRIMARY KEY (process, message))""",
     f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {FORMAT}",
 )
+_FORMAT_2 = ("CREATE TABLE clock (name TEXT PRIMARY KEY, value INTEGER)",)
+_UPGRADES = (_FORMAT_1, _FORMAT_2)
 
 
 @dataclass(frozen=True)
@@ -45,12 +47,16 @@ class Entry:
     revision: str
     """The last message that changed it."""
     record: dict[str, Any]
-    """The worker's: `owner`, `tags` and `nonce`."""
+    """The worker's: see images/ao/processes.js."""
     size: int
 
     @property
+    def tags(self) -> Tags:
+        return [(tag["name"], tag["value"]) for tag in self.record["tags"]]
+
+    @property
     def owner(self) -> str:
-        parents = (tag["value"] for tag in self.record["tags"] if tag["name"] == "From-Process")
+        parents = (value for name, value in self.tags if name == "From-Process")
         return str(next(parents, self.record["owner"]))
 
 
@@ -86,6 +92,14 @@ class Store:
         query = "SELECT step FROM results WHERE process = :process AND message = :message"
         rows = self._run(query, process=process, message=message)
         return json.loads(rows[0][0]) if rows else None
+
+    def clock(self) -> Clock:
+        """Call this inside a transaction."""
+        return dict(self._run("SELECT name, value FROM clock"))
+
+    def set_clock(self, clock: Clock) -> None:
+        for name, value in clock.items():
+            self._run("INSERT OR REPLACE INTO clock VALUES (:name, :value)", name=name, value=value)
 
     def put(self, entry: Entry, memory: Iterable[tuple[int, bytes]]) -> None:
         """Add a process, or replace all of it but its name."""
@@ -123,8 +137,8 @@ class Store:
                 if give_up() or time.monotonic() > deadline:
                     raise ToolkitError("Another command is using the local AO processes. Nothing was done.")
         try:
-            if not self._is_set_up():
-                for statement in _SCHEMA:
+            for upgrade in _UPGRADES[self._format() :]:
+                for statement in (*upgrade, f"PRAGMA user_version = {FORMAT}"):
                     self._run(statement)
             yield
             self._run("COMMIT")
@@ -138,23 +152,24 @@ class Store:
             self._connection = None
 
     def _entries(self, clause: str, **values: object) -> list[Entry]:
-        if not (self.path.exists() and self._is_set_up()):
+        if not (self.path.exists() and self._format()):
             return []
         rows = self._run(f"SELECT id, name, revision, record, size FROM processes {clause}", **values)
         with self._explained():
             return [Entry(row[0], row[1], row[2], json.loads(row[3]), row[4]) for row in rows]
 
-    def _is_set_up(self) -> bool:
+    def _format(self) -> int:
+        """Return 0 for a file that is still empty."""
         query = """SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)
             FROM pragma_application_id, pragma_user_version"""
         application, version, tables = self._run(query)[0]
         if tables and application != _APPLICATION:
             raise ToolkitError(f"{self.path} is not a store of AO processes. Move it away.")
-        if tables and version != FORMAT:
+        if tables and not 1 <= version <= FORMAT:
             raise ToolkitError(
                 f"{self.path} has format {version}, and this toolkit reads {FORMAT}. Upgrade it."
             )
-        return bool(tables)
+        return int(version) if tables else 0
 
     def _open(self) -> sqlite3.Connection:
         if not self._connection:

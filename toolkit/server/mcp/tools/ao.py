@@ -1,25 +1,31 @@
 """The AO tools. They answer with JSON text whatever happens: `evalProcess` has a contract that says so."""
 
 import json
+import posixpath
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from pydantic import Field
 
+from toolkit import text
 from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
+from toolkit.files.transfer import Transfer
 from toolkit.languages.ao import relay
 from toolkit.languages.ao.async_processes import AsyncProcesses
 from toolkit.languages.ao.local import LocalProcesses
+from toolkit.languages.ao.mainnet import client_for
 from toolkit.languages.ao.messages import ID_PATTERN, Message, check_id, evaluation
-from toolkit.languages.ao.network import NetworkProcesses
 from toolkit.languages.ao.outcome import Outcome, plain
 from toolkit.languages.ao.processes import Processes
+from toolkit.languages.ao.project import Project, bundle
+from toolkit.protocol import frames
+from toolkit.server.call import DEFAULT_SESSION
 from toolkit.server.config import Config
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Arguments, Group, Tools
+from toolkit.server.mcp.tool import Arguments, Group, SessionArguments, Tools
 
 MAX_CODE = 10_000
 DELIVERIES_SHOWN = 20
@@ -39,12 +45,19 @@ class Evaluate(OfProcess):
     code: str = Field(description="Lua", json_schema_extra={"minLength": 1, "maxLength": MAX_CODE})
 
 
+class Load(OfProcess, SessionArguments):
+    path: str = Field(description="The main Lua file, in /work or a mount")
+    lang: str = Field("ao", description="The language whose /work has the files")
+
+
 class Send(OfProcess):
     action: str | None = Field(None, description="The Action tag")
     tags: dict[str, str] = Field(default_factory=dict)
     data: str = ""
     sender: str | None = Field(None, alias="from", description="Any address. Default: the owner")
     dry: bool = Field(False, alias="dryRun", description="Show the result and change nothing")
+    height: int | None = Field(None, description="Set the block height, for later messages too")
+    timestamp: int | None = Field(None, description="Set the time likewise, in ms")
 
 
 @cache
@@ -59,7 +72,7 @@ def _failing(message: str) -> Callable[[ToolkitError], Answer]:
 def _connect(config: Config, progress: Progress) -> Processes:
     options: dict[str, Any] = {"limits": config.limits, "backend": config.backend}
     if network := _relay(config):
-        return NetworkProcesses(network, on_progress=progress, **options)
+        return client_for(network)(network, on_progress=progress, **options)
     return LocalProcesses(temporary=True, on_progress=progress, **options)
 
 
@@ -85,14 +98,60 @@ async def create(call: Call, given: Arguments) -> Answer:
 @TOOLS.add("evalProcess", "Evaluate Process Code", networked=True, on_error=_failing(_EVAL_FAILED))
 async def evaluate(call: Call, given: Evaluate) -> Answer:
     """Evaluate Lua 5.3 in an AO process, as its owner. Globals and handlers last; code that fails changes
-    nothing. Evaluate `Inbox` to see the messages that no handler took.
+    nothing. Evaluate `Inbox` to see the messages that no handler took. Examples: `return 1 + 1`;
+    `Handlers.add("ping", "Ping", function(m) m.reply({Data = "pong"}) end)`;
+    `return Send({Target = ao.id, Action = "Ping"}).receive().Data`. Answers with JSON:
+    {"success": true, "message", "result"}, where result is what was printed and then the value, or
+    {"success": false, "message", "error"}. For more than 10,000 characters, use ao-load-project.
     """
     check_id(given.process, "processId")
-    if not given.code or len(given.code) > MAX_CODE:
-        raise InputError("Lua code too long" if given.code else "Lua code cannot be empty")
-    outcome = await _run(call, lambda processes: processes.send(given.process, evaluation(given.code)))
+    if not given.code:
+        raise InputError("Lua code cannot be empty")
+    if len(given.code) > MAX_CODE:
+        raise InputError(
+            f"Lua code too long: the limit is {MAX_CODE:,} characters. "
+            "Put it in a file, and load that with ao-load-project."
+        )
+    return await _evaluate(call, given.process, given.code)
+
+
+@TOOLS.add("ao-load-project", "Load AO Project", networked=True, on_error=_failing(_EVAL_FAILED))
+async def load(call: Call, given: Load) -> Answer:
+    """Evaluate a Lua file in an AO process, with the modules that it requires, as aos's .load does. Answers
+    as evalProcess does, and lists the files.
+    """
+    check_id(given.process, "processId")
+    project = await call.transfer(given.lang, lambda transfer: _read_project(transfer, given.path))
+    # `session` says only where the files are: the other AO tools keep processes in the default one.
+    call.session_name = DEFAULT_SESSION
+    return await _evaluate(call, given.process, project.code, files=project.files)
+
+
+def _read_project(transfer: Transfer, main: str) -> Project:
+    root, name = posixpath.split(main)
+
+    @cache
+    def listing(folder: str) -> dict[str, str]:
+        return {posixpath.basename(file.path): file.kind for file in transfer.files(folder, recursive=False)}
+
+    def read(path: str) -> str:
+        return text.decode(transfer.read(path, frames.MAX_CODE), path)
+
+    def read_module(module: str) -> str | None:
+        path = root
+        for part in module.split("/"):
+            if part not in listing(path):
+                return None
+            path = posixpath.join(path, part)
+        return read(path)
+
+    return bundle(name, read(main), read_module)
+
+
+async def _evaluate(call: Call, process: str, code: str, **more: Any) -> Answer:
+    outcome = await _run(call, lambda processes: processes.send(process, evaluation(code)))
     sent = {"messageId": outcome.message} if call.config.ao_network else {}
-    more = sent | ({"warnings": outcome.warnings} if outcome.warnings else {})
+    more |= sent | ({"warnings": outcome.warnings} if outcome.warnings else {})
     if outcome.status == "ok":
         return _answer(True, "Code evaluated successfully", result=plain(outcome.output), **more)
     if outcome.status in ("timeout", "cpu_limit"):
@@ -112,7 +171,8 @@ async def send(call: Call, given: Send) -> Answer:
     check_id(given.process, "processId")
     sender = None if given.sender is None else check_id(given.sender, "sender")
     tags = given.tags | ({"Action": given.action} if given.action else {})
-    message = Message(list(tags.items()), given.data, sender)
+    clock = given.model_dump(include={"height", "timestamp"}, exclude_none=True)
+    message = Message(list(tags.items()), given.data, sender, clock)
     outcome = await _run(call, lambda processes: processes.send(given.process, message, dry=given.dry))
     if len(outcome.deliveries) > DELIVERIES_SHOWN:
         outcome.warnings.append(f"{DELIVERIES_SHOWN} of {len(outcome.deliveries)} deliveries are shown.")
