@@ -24,6 +24,7 @@ KEYS = (
     "backend",
     "base_image",
     "oci_runtime",
+    "quicklisp",
     "session_idle",
     "packages",
 )

@@ -12,7 +12,8 @@
   "The files of worker/, in the order that they load.")
 
 (defparameter *tools*
-  '("reports" "scanner" "problems" "lookup" "source" "errors" "loading" "systems" "testing" "profiling")
+  '("reports" "scanner" "problems" "lookup" "source" "errors" "loading" "systems" "frameworks" "testing"
+    "quickload" "layers" "profiling")
   "The files of tools/, each after those that it needs.")
 
 (defun worker-file (name type)

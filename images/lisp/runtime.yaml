@@ -23,15 +23,21 @@ min_pids: 6
 host:
   programs: {sbcl: sbcl}
 search:
-  # A system in /work wins over a mount or a package of the same name.
-  CL_SOURCE_REGISTRY: {folder: [/work//, "{mount}//"], packages: [/work//, /toolkit/packages/usr/share/common-lisp/source//]}
+  # The copy that the user works on comes first, and an installed one last.
+  CL_SOURCE_REGISTRY:
+    folder: [/work//, "{mount}//"]
+    packages: [/work//, /mnt//, /toolkit/packages/usr/share/common-lisp/source//]
   LD_LIBRARY_PATH: {packages: [/toolkit/packages/native]}
 packages:
   path: /toolkit/packages
-  pattern: '[a-z0-9][a-z0-9.+-]*[a-z0-9]'
+  pattern: '[a-z0-9][a-z0-9._/+-]*[a-z0-9]'
   example: cl-cffi
+  quicklisp: true
+  refresh: {op: layers/refresh, place: "{place}"}
+  missing: >-
+    BAD-REQUEST: (?:These systems are not installed: ([\w./+, -]+)|There is no system named (?!\S*\.asd\. )[#:]*([\w./+-]+)\. )|[\w/:-]*MISSING-(?:COMPONENT|DEPENDENCY): Component [#:"]*([\w./+-]+)"? not found
   host:
-    programs: {apt-get: apt, dpkg-deb: dpkg}
+    programs: {apt-get: apt, dpkg-deb: dpkg, tar: tar, gzip: gzip}
     paths: [/etc/apt, /var/lib/dpkg]
 prompt:
   lexer: common-lisp

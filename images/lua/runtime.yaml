@@ -21,6 +21,20 @@ search:
              "{mount}/?.lua", "{mount}/?/init.lua", "{mount}/src/?.lua", "{mount}/src/?/init.lua",
              "{parent}/?.lua", "{parent}/?/init.lua"]
     file: ["./?.lua", "{parent}/?.lua"]
+    packages: ["./?.lua", "./?/init.lua",
+               "/toolkit/packages/usr/share/lua/5.4/?.lua", "/toolkit/packages/usr/share/lua/5.4/?/init.lua"]
+  LUA_CPATH: { separator: ";", default: ";", packages: ["/toolkit/packages/native/lua/5.4/?.so"] }
+  LD_LIBRARY_PATH: { packages: [/toolkit/packages/native] }
+packages:
+  path: /toolkit/packages
+  pattern: '[a-z0-9][a-z0-9.+-]*[a-z0-9]'
+  example: lua-penlight
+  refresh: { op: eval, code: 'loadfile("/toolkit/runtime/refresh.lua")("{place}")' }
+  missing: "RuntimeError: (?:[^\\n]*: )?module '([\\w-]+)[\\w.-]*' not found:"
+  provided_by: { lfs: filesystem, lxp: expat, lyaml: yaml, pl: penlight, re: lpeg }
+  host:
+    programs: { apt-get: apt, dpkg-deb: dpkg }
+    paths: [/etc/apt, /var/lib/dpkg]
 prompt:
   lexer: lua
   skip: '(?s)(--)?\[(=*)\[.*?\]\2\]|--(?!\[=*\[)[^\n]*|"(\\.|[^"\\\n])*"|''(\\.|[^''\\\n])*'''

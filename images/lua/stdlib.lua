@@ -4,6 +4,9 @@ local close = io.stdout.close
 
 debug.getregistry()["toolkit.endings"] = { "exit", "signal", "No child processes" } -- For `processes.py`.
 
+-- The built-in modules come last, so that a module of the user's own with the same name wins.
+globals.package.path = globals.package.path .. ";/toolkit/runtime/lib/?.lua"
+
 local function check(value, wanted, position, name)
   local converted = value
   if wanted == "number" then converted = tonumber(value) end

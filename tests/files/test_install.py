@@ -131,9 +131,9 @@ def test_an_npm_package_that_was_missed_is_found_by_require_and_by_import(backen
 @pytest.mark.parametrize(
     ("lang", "code", "advice"),
     [
-        ("python", "import sklearn.svm", "--with scikit-learn"),
+        ("python", "import sklearn.svm", "--with python:scikit-learn"),
         ("python", "import os.absent", None),
-        ("javascript", "require('@scope/name/part')", "--with @scope/name`"),
+        ("javascript", "require('@scope/name/part')", "--with javascript:@scope/name`"),
         ("javascript", "require('./absent')", None),
     ],
 )

@@ -197,7 +197,7 @@ def test_a_package_is_only_ever_a_name(lang, name):
 @pytest.mark.parametrize(
     ("lang", "given", "message"),
     [
-        ("lua", ["penlight"], "lua has no packages to install"),
+        ("ao", ["penlight"], "ao has no packages to install"),
         ("python", ["pyhton:pandas"], "Unknown language"),
         ("python", [3], "must be text"),
         ("python", [f"p{n}" for n in range(201)], "at most 200"),
@@ -248,7 +248,7 @@ def test_flags_are_divided_among_the_languages(tmp_path):
 
 @pytest.mark.parametrize(
     ("package", "message"),
-    [("pandas", "Say which language"), ("lua:a", "no packages"), ("js:-g", "not name")],
+    [("pandas", "Say which language"), ("ao:a", "no packages"), ("js:-g", "not name")],
 )
 def test_a_bad_package_for_any_language_is_refused_at_once(package, message):
     with pytest.raises(InputError, match=message):

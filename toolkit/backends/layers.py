@@ -4,11 +4,14 @@ Installing runs code from the packages, so it gets a sandbox of its own, which s
 """
 
 import os
+import re
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
+from toolkit import settings
 from toolkit.backends.base import Pipe
 from toolkit.errors import InputError, ToolkitError
 from toolkit.limits import Limits
@@ -37,9 +40,27 @@ def stopping_when(should_stop: Callable[[], bool]) -> Iterator[None]:
         _should_stop.reset(earlier)
 
 
+def quicklisp_dist() -> str | None:
+    """Return the address of the `distinfo.txt` that the `quicklisp` setting names, if it is set."""
+    value = (settings.get_text("quicklisp") or "").strip()
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", value, re.ASCII):
+        return f"https://beta.quicklisp.org/dist/quicklisp/{value}/distinfo.txt"
+    if value and not re.fullmatch(r"https?://[!-~]+", value):
+        raise InputError(
+            "The `quicklisp` setting must be a dist's date, such as 2026-01-01, or the address of its "
+            f"distinfo.txt, not {value!r:.60}."
+        )
+    return value or None
+
+
 def script(runtime: Runtime) -> str:
+    """Return the installer. It is part of each layer's name, so another dist makes another layer."""
     paths = (folder / "packages.sh" for folder in reversed(runtime.folders))
-    return next(filter(os.path.exists, paths), runtime.folder / "packages.sh").read_text("utf-8")
+    text = next(filter(os.path.exists, paths), runtime.folder / "packages.sh").read_text("utf-8")
+    if runtime.packages.get("quicklisp") and (dist := quicklisp_dist()):
+        program = (runtime.folder / "quicklisp.py").read_text("utf-8")
+        return f"QUICKLISP={shlex.quote(dist)} QUICKLISP_PY={shlex.quote(program)}\n{text}"
+    return text
 
 
 def command(runtime: Runtime, packages: Sequence[str]) -> list[str]:

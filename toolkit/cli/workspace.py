@@ -38,7 +38,7 @@ class _CommonFlags:
         ),
     ] = None
     with_: Annotated[
-        list[str] | None, _flag("--with", "[LANG:]PKG", "Add a PyPI, npm or Debian Lisp package.")
+        list[str] | None, _flag("--with", "[LANG:]PKG", "Add a PyPI, npm, Lisp or Lua package.")
     ] = None
     env: Annotated[
         list[str] | None, _flag("--env", "NAME[=VALUE]", "Set a variable, or pass on one of ours.")

@@ -70,10 +70,10 @@ class Config:
 
     @property
     def install_advice(self) -> str:
-        """What a caller is told to do about the missing package `{name}` of `{lang}`."""
+        """What a caller is told to do about missing packages, as `missing.in_words` takes it."""
         if self.allow_install:
-            return 'Call install-packages with lang "{lang}" and packages ["{name}"], then try again.'
-        return "Only this server's operator can add it, with `--with {lang}:{name}` or `--allow-install`."
+            return 'Call install-packages with lang "{lang}" and packages [{quoted}], then try again.'
+        return "Only this server's operator can add packages, with `{flags}` or `--allow-install`."
 
     @cached_property
     def runtimes(self) -> list[Runtime]:

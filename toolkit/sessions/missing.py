@@ -1,25 +1,39 @@
 """Adds to the error for a missing module the way to get that module here."""
 
+import json
 import re
 from dataclasses import replace
 
 from toolkit.result import Result
+from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
 
-_AT_START = 'Start with `--with {name}`, or in the library with packages=["{name}"].'
-_LIVE = 'Add it with session.install("{name}"), or `toolkit session install NAME {name}`.'
+_AT_START = "Start with `{flags}`, or in the library with packages=[{quoted}]."
+_LIVE = "Use session.install({quoted}), or `toolkit session install NAME {words}`."
+
+
+def missing_packages(result: Result, runtime: Runtime) -> list[str]:
+    """Return the packages that the result's error says are missing, as far as their names can be told."""
+    rules, error = runtime.packages, result.error
+    if not (error and "missing" in rules):
+        return []
+    found = re.match(rules["missing"], f"{error.type}: {error.message[:2000]}", re.ASCII)
+    modules = next(filter(None, found.groups())).split(", ") if found else []
+    names = (rules.get("provided_by", {}).get(module, module) for module in modules)
+    names = (name if re.fullmatch(rules["pattern"], name) else name.lower() for name in names)
+    return [name for name in names if re.fullmatch(rules["pattern"], name)]
+
+
+def in_words(advice: str, lang: str, names: list[str]) -> str:
+    """Fill in `{lang}`, and the names as `{quoted}` strings, as plain `{words}` or as `{flags}`."""
+    flags = " ".join(f"--with {lang}:{name}" for name in names)
+    return advice.format(lang=lang, quoted=json.dumps(names)[1:-1], words=" ".join(names), flags=flags)
 
 
 def advise(result: Result, spec: SandboxSpec, advice: str | None) -> Result:
-    """`advice` is a server's own words, in which `{name}` and `{lang}` are filled in."""
-    rules = spec.runtime.packages
-    if not (result.error and "missing" in rules):
+    """`advice` is a server's own words, as `in_words` takes them."""
+    if not (names := missing_packages(result, spec.runtime)):
         return result
-    if not (
-        found := re.match(rules["missing"], f"{result.error.type}: {result.error.message[:1000]}", re.ASCII)
-    ):
-        return result
-    module = next(filter(None, found.groups()))[:100]
     advice = advice or (_LIVE if spec.workspace.installable else _AT_START)
-    how = advice.format(name=rules.get("provided_by", {}).get(module, module), lang=spec.runtime.name)
-    return replace(result, reason=f"{module} is not installed here. {how}")
+    how = in_words(advice, spec.runtime.name, names)
+    return replace(result, reason=f"Not installed here: {', '.join(names)}. {how}")

@@ -22,6 +22,9 @@
 (defvar *around-tests* nil
   "If set, is called with a function that performs one system's TEST-OP.")
 
+(defvar *after-perform* nil
+  "If set, is called after each of ASDF's other actions.")
+
 (defun users-file-p (file)
   (and file
        (not (library-file-p (namestring file)))
@@ -71,7 +74,8 @@
                      *compilations*))))
           ((and *around-tests* (typep operation 'asdf:test-op) (typep component 'asdf:system))
            (funcall *around-tests* (lambda () (funcall perform operation component))))
-          (t (funcall perform operation component)))))
+          (t (multiple-value-prog1 (funcall perform operation component)
+               (when *after-perform* (funcall *after-perform*)))))))
 
 ;; Methods of our own would replace, or be replaced by, a library's with the same specializers.
 (loop for (name wrapper) on (list 'asdf:operation-done-p 'watch-done-p 'asdf:perform 'watch-perform) by #'cddr
@@ -105,6 +109,38 @@
 (defmacro with-fresh-definitions (&body body)
   `(call-with-fresh-definitions (lambda () ,@body)))
 
+(defun missing-systems (names)
+  "Each system that NAMES lead to, themselves included, that ASDF cannot find."
+  (let ((seen '()) (missing '()))
+    (labels ((visit (name)
+               (unless (member name seen :test #'string=)
+                 (push name seen)
+                 (handler-case (let ((system (asdf:find-system name nil)))
+                                 (if system (mapc #'visit (dependency-names system)) (push name missing)))
+                   ;; Its .asd file cannot be read without another system.
+                   (asdf:missing-component (condition) (visit (required-name condition)))
+                   (error () nil)))))
+      (mapc #'visit names))
+    (reverse missing)))
+
+(defun required-name (condition)
+  (asdf:coerce-name (asdf/find-component:missing-requires condition)))
+
+(defun call-naming-missing-systems (names function)
+  "Calls FUNCTION. ASDF stops at the first system that it misses, so then we look for all that NAMES need."
+  (let ((first (block missed
+                 ;; A handler would run inside ASDF's session, which remembers what it was in the middle of.
+                 (handler-bind (((and asdf:missing-component (not asdf:missing-component-of-version))
+                                  (lambda (condition)
+                                    (unless (asdf/find-component:missing-parent condition)
+                                      (return-from missed (required-name condition))))))
+                   (return-from call-naming-missing-systems (funcall function))))))
+    (refuse "These systems are not installed: ~{~A~^, ~}"
+            (or (missing-systems (append names (list first))) (list first)))))
+
+(defmacro naming-missing-systems ((names) &body body)
+  `(call-naming-missing-systems ,names (lambda () ,@body)))
+
 (defun system-named (text)
   "The system called TEXT, in any letter case, or the one that the .asd file at TEXT is named for."
   (let ((name (string-left-trim "#:" text)))
@@ -118,11 +154,17 @@
                  for anywhere else, give the path of the .asd file."
                 text))))
 
+(defun asdfs-own-remark-p (condition)
+  "Whether it only says that the compiler has complained, or that a test framework calls ASDF in an old way."
+  (or (typep condition 'uiop:compile-condition)
+      (string= (class-name (class-of condition)) "RECURSIVE-OPERATE")
+      (and (typep condition 'simple-warning) (search "Computing just-done stamp" (say "~A" condition)))))
+
 (defun build-noting-problems (function)
-  "Like LOAD-NOTING-PROBLEMS, without ASDF's own remarks that the compiler has complained."
+  "Like LOAD-NOTING-PROBLEMS, without ASDF's own remarks."
   (load-noting-problems
    (lambda () (with-fresh-definitions (funcall function)))
-   :keep (lambda (condition) (and (not (typep condition 'uiop:compile-condition)) (worth-noting-p condition)))
+   :keep (lambda (condition) (and (not (asdfs-own-remark-p condition)) (worth-noting-p condition)))
    :on-error (lambda (condition)
                (typecase condition
                  (uiop:compile-condition (unless (has-problem-p "error" "warning") (note-load-error condition)))
@@ -132,7 +174,10 @@
 (define-operation "systems/load" (system)
   (let* ((*problems* '())
          (before *compilations*)
-         (loaded (build-noting-problems (lambda () (asdf:load-system (system-named system))))))
+         (loaded (build-noting-problems (lambda ()
+                                          (let ((found (naming-missing-systems ('()) (system-named system))))
+                                            (naming-missing-systems ((list (asdf:component-name found)))
+                                              (asdf:load-system found)))))))
     (list :data (list* :ok (if loaded t :false) :count (- *compilations* before) (problem-fields)))))
 
 (defun source-files (component)

@@ -19,7 +19,7 @@
 (defun user-package-p (package)
   (let ((name (package-name package)))
     (or (string= name "COMMON-LISP-USER")
-        (not (or (member name '("COMMON-LISP" "KEYWORD" "TOOLKIT" "ASDF" "UIOP") :test #'string=)
+        (not (or (member name '("COMMON-LISP" "KEYWORD" "TOOLKIT" "ASDF" "UIOP" "QUICKLISP-CLIENT") :test #'string=)
                  (some (lambda (prefix) (starts-with-p prefix name)) '("SB-" "ASDF/" "UIOP/" "ASDF-USER"))
                  (some #'library-function-p (own-symbols package)))))))
 

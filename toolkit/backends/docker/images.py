@@ -11,6 +11,7 @@ from docker.errors import NotFound
 
 from toolkit import settings
 from toolkit.backends.base import Progress
+from toolkit.backends.layers import script
 from toolkit.backends.locks import building
 from toolkit.errors import InputError, ToolkitError
 from toolkit.runtimes import IMAGES, SUPERVISOR, Runtime
@@ -55,7 +56,7 @@ def _layer_family(runtime: Runtime, under: str) -> str:
 
 
 def layer_tag(runtime: Runtime, under: str, packages: Sequence[str]) -> str:
-    return _layer_family(runtime, under) + digest(*packages)
+    return _layer_family(runtime, under) + digest(script(runtime), *packages)
 
 
 def _inspect(api: Any, name: str) -> Any:

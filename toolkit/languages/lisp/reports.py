@@ -180,7 +180,8 @@ class TestRun(Report):
         )
         note = {
             "error": " The tests did not load, or did not run to their end.",
-            "unknown": " No FiveAM or RT check ran. With another framework, its own output is the verdict.",
+            "unknown": " No FiveAM, RT, rove, parachute or prove check ran. With another framework, its own "
+            "output is the verdict.",
         }.get(self.verdict, "")
         tested = [f"Tested: {self.path}"] if self.path else []
         failures = _with_rest([f"{each.test}: {each.reason}" for each in self.failures], self.total_failures)

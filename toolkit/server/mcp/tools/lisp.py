@@ -22,8 +22,8 @@ from toolkit.server.mcp.tools.lisp_tool import (
 )
 
 _INSTRUCTIONS = (
-    "Lisp is SBCL with ASDF, without Quicklisp. The Lisp tools share one session with `evaluate`, and use "
-    "its current package unless given `package`."
+    "Lisp is SBCL with ASDF; ql:quickload loads only what is installed. The Lisp tools share one session "
+    "with `evaluate`, and use its current package unless given `package`."
 )
 _GUIDE = (
     "Forms are read and evaluated one at a time, so `in-package` and `defpackage` affect those after them. "
@@ -31,7 +31,9 @@ _GUIDE = (
     "To work on a system, put its files under /work (or use a mounted one), then repeat: edit, load-system, "
     "run-lisp-tests. Prefer those two to asdf:load-system, which can miss a quick edit, and "
     "asdf:test-system, which returns T when tests fail. load-system also loads installed libraries.\n"
-    "The tools for profiling and system look-up are in the group lisp-extra, which the operator can turn on."
+    "run-lisp-tests counts the checks of FiveAM, RT, rove, parachute and prove.\n"
+    "The tools for Quicklisp, profiling and system look-up are in the group lisp-extra, which the "
+    "operator can turn on."
 )
 
 TOOLS = LispTools()
@@ -139,9 +141,7 @@ class LoadSystem(SessionArguments):
 
 @TOOLS.operation("run-lisp-tests", "Run Lisp tests", "testing/run", reports.TestRun, networked=True)
 class RunTests(SessionArguments):
-    """Reload an ASDF system and run its FiveAM or RT tests, for a verdict. With no `system`, the session's
-    FiveAM tests.
-    """
+    """Reload an ASDF system and run its tests, for a verdict. No `system`: the session's FiveAM tests."""
 
     system: OptionalName = None
     test: OptionalName = Field(None, description="One FiveAM suite or test")

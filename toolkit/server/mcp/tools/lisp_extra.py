@@ -1,25 +1,31 @@
-"""The Lisp tools that are needed now and then: profiling, and more ways to look things up."""
+"""The Lisp tools that are needed now and then: Quicklisp, profiling, and more ways to look things up."""
 
 from typing import Literal
 
 from pydantic import Field
 
-from toolkit.languages.lisp import reports
+from toolkit.languages.lisp import quicklisp, reports
 from toolkit.languages.lisp.operations import Operation
 from toolkit.languages.lisp.reports import Description, Listing
 from toolkit.server.config import Config
+from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
-from toolkit.server.mcp.tool import Group, SessionArguments
+from toolkit.server.mcp.tool import Arguments, Group, Quantity, SessionArguments
 from toolkit.server.mcp.tools.lisp_tool import (
     Class,
     Code,
     InPackage,
     LispTools,
     Name,
+    answer,
     for_worker,
     perform,
+    run,
 )
+from toolkit.server.mcp.tools.packages import install
+from toolkit.sessions.missing import missing_packages
+from toolkit.sessions.threads import in_thread
 
 TOOLS = LispTools()
 
@@ -73,6 +79,40 @@ class SystemFile(System):
 @TOOLS.operation("list-local-systems", "List ASDF systems", "systems/list", Listing, read_only=True)
 class LocalSystems(SessionArguments):
     """The ASDF systems that can be loaded: yours, then the installed ones."""
+
+
+class Quickload(System):
+    verbose: bool = Field(False, description="Accepted, and changes nothing")
+    timeout: Quantity | None = None
+
+
+@TOOLS.add("quickload", "Install and load a system", open_world=True)
+async def quickload(call: Call, given: Quickload) -> Answer:
+    """Load an ASDF system. Where the operator allows installing, first install it, or what it lacks."""
+    operation = Operation("systems/load", {"system": given.system}, reports.SystemLoad)
+    runtime, tried = call.config.runtime("lisp"), []
+    while True:
+        result, data = await run(call, operation, given.timeout)
+        # An .asd file that could not be read before may name more systems, so this can take several rounds.
+        missing = [name for name in missing_packages(result, runtime) if name not in tried]
+        if not (missing and call.config.allow_install):
+            return answer(call, operation, result, data)
+        if (installed := await install(call, "lisp", missing)).is_error:
+            return installed
+        tried += missing
+        call.note(f"Installed {', '.join(missing)}.")
+
+
+class Search(Arguments):
+    pattern: str
+    limit: int = Field(30, ge=1, le=200)
+
+
+@TOOLS.add("quicklisp-search", "Search Quicklisp", read_only=True, open_world=True)
+async def search(call: Call, given: Search) -> str:
+    """The systems in the server's Quicklisp dist whose names contain `pattern`, each with its project."""
+    found = await in_thread(lambda: quicklisp.search(given.pattern, given.limit))
+    return render.cut(str(found), call.max_output)
 
 
 @TOOLS.add("time-execution", "Time Lisp code", networked=True)

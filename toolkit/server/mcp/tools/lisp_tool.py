@@ -8,10 +8,12 @@ from pydantic import AfterValidator, Field
 from toolkit.languages.lisp.operations import Operation
 from toolkit.languages.lisp.reports import Report
 from toolkit.protocol import requests
+from toolkit.result import Result
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import A, Arguments, SessionArguments, Tools
+from toolkit.sessions.interpreter import Outcome
 
 
 def _not_blank(name: str) -> str:
@@ -42,12 +44,19 @@ def for_worker(given: Arguments) -> dict[str, Any]:
     return {name.rstrip("_"): value for name, value in given if name not in ("session", "timeout")}
 
 
-async def perform(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Answer:
-    """Answer with the operation's output and values, then its report."""
+async def run(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Outcome:
     # Only an `Evaluate` is given the session's tools.
     request = requests.Evaluate("") if operation.name == "eval" else requests.Operation(operation.name)
     request.arguments.update(operation.arguments)
-    result, data = await call.run("lisp", request, timeout)
+    return await call.run("lisp", request, timeout)
+
+
+async def perform(call: Call, operation: Operation[Any], timeout: float | str | None = None) -> Answer:
+    return answer(call, operation, *await run(call, operation, timeout))
+
+
+def answer(call: Call, operation: Operation[Any], result: Result, data: Any) -> Answer:
+    """Answer with the operation's output and values, then its report."""
     report = operation.read(result, data)
     if report is None:
         return call.answer(result)
@@ -64,8 +73,8 @@ class LispTools(Tools):
     ) -> Callable[[type[A]], type[A]]:
         """Make a class of arguments a tool that passes them to the worker."""
 
-        async def run(call: Call, given: Arguments) -> Answer:
+        async def pass_on(call: Call, given: Arguments) -> Answer:
             operation = Operation(worker_name, for_worker(given), report)
             return await perform(call, operation, getattr(given, "timeout", None))
 
-        return self.add_class(name, title, run, **traits)
+        return self.add_class(name, title, pass_on, **traits)

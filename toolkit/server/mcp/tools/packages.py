@@ -9,6 +9,7 @@ from toolkit.server.config import Config
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Group, SessionArguments, Tools
+from toolkit.sessions.missing import in_words
 
 TOOLS = Tools()
 
@@ -23,7 +24,7 @@ async def install(call: Call, lang: str, packages: list[str]) -> Answer:
     runtime = call.config.runtime(lang)
     names = read_request(runtime, packages)
     if not (allowed := call.config.allow_install):
-        raise InputError(call.config.install_advice.format(lang=runtime.name, name=names[0]))
+        raise InputError(in_words(call.config.install_advice, runtime.name, list(names)))
     allowed.check(runtime, names)
     result = (await call.run(runtime.name, Install(names))).result
     answer = call.answer(result)
