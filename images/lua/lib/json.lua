@@ -3,7 +3,8 @@ local byte, find, format, gsub, match, sub =
   string.byte, string.find, string.format, string.gsub, string.match, string.sub
 
 local MAX_DEPTH = 200
-local UNESCAPED = { b = "\b", f = "\f", n = "\n", r = "\r", t = "\t", ['"'] = '"', ["\\"] = "\\", ["/"] = "/" }
+local UNESCAPED =
+  { b = "\b", f = "\f", n = "\n", r = "\r", t = "\t", ['"'] = '"', ["\\"] = "\\", ["/"] = "/" }
 local ESCAPED = { ["\n"] = "\\n", ["\r"] = "\\r", ["\t"] = "\\t", ['"'] = '\\"', ["\\"] = "\\\\" }
 
 local json = { null = setmetatable({}, { __tostring = function() return "null" end }) }
@@ -20,10 +21,14 @@ local function skip(text, position) return find(text, "[^ \t\r\n]", position) or
 local function read_escape(text, position)
   local high, low = match(text, "^u([dD][89abAB]%x%x)\\u([dD][c-fC-F]%x%x)", position)
   if high then
-    return utf8.char(0x10000 + ((tonumber(high, 16) & 0x3FF) << 10) + (tonumber(low, 16) & 0x3FF)), position + 11
+    local point = 0x10000 + ((tonumber(high, 16) & 0x3FF) << 10) + (tonumber(low, 16) & 0x3FF)
+    return utf8.char(point), position + 11
   end
   local unit = match(text, "^u(%x%x%x%x)", position)
-  if unit then return find(unit, "^[dD][89a-fA-F]") and "\u{FFFD}" or utf8.char(tonumber(unit, 16)), position + 5 end
+  if unit then
+    local is_half_a_pair = find(unit, "^[dD][89a-fA-F]")
+    return utf8.char(is_half_a_pair and 0xFFFD or tonumber(unit, 16)), position + 5
+  end
   return UNESCAPED[sub(text, position, position)] or refuse(position, "a bad escape"), position + 1
 end
 
@@ -72,7 +77,8 @@ function read(text, position, depth)
   position = skip(text, position)
   local first = sub(text, position, position)
   if first == '"' then return read_string(text, position) end
-  if first == "{" or first == "[" then return read_table(text, position, first == "{" and "}" or "]", depth) end
+  if first == "{" then return read_table(text, position, "}", depth) end
+  if first == "[" then return read_table(text, position, "]", depth) end
   local word = match(text, "^%l+", position)
   if WORDS[word] ~= nil then return WORDS[word], position + #word end
   return read_number(text, position)
@@ -110,7 +116,7 @@ local function write(value, depth)
   if kind == "number" then return number_text(value) end
   if kind == "string" then return quote(value) end
   if kind ~= "table" then cannot_write("a " .. kind) end
-  if depth > MAX_DEPTH then cannot_write("a table that holds itself, or has more than " .. MAX_DEPTH .. " levels") end
+  if depth > MAX_DEPTH then cannot_write("a table in itself, or of over " .. MAX_DEPTH .. " levels") end
   local parts, count, length = {}, 0, 0
   for _ in next, value do count = count + 1 end
   while rawget(value, length + 1) ~= nil do length = length + 1 end
