@@ -14,6 +14,7 @@ from toolkit import runtimes
 from toolkit.backends.base import Workspace
 from toolkit.cli import app
 from toolkit.server.config import Config
+from toolkit.server.installing import Allowed
 from toolkit.server.mcp import schema, tools
 
 DOCS = Path(__file__).resolve().parents[1] / "docs" / "reference"
@@ -36,8 +37,9 @@ def is_group(command: Any) -> bool:
 
 
 def tool_groups() -> dict[str, list[dict[str, Any]]]:
-    """What `tools/list` gives under `--tools all`, whatever this machine's settings are."""
-    config = Config(tools=("all",), workspaces={each.name: Workspace() for each in runtimes.available()})
+    """What `tools/list` gives under `--tools all --allow-install`, whatever this machine's settings are."""
+    workspaces = {each.name: Workspace() for each in runtimes.available()}
+    config = Config(tools=("all",), workspaces=workspaces, allow_install=Allowed(None))
     return {name: list(map(schema.listing, group.tools)) for name, group in tools.load(config).items()}
 
 

@@ -86,6 +86,6 @@ def usage(config: Config, groups: Mapping[str, Group], limits: str, inventory: l
         *inventory,
     ]
     for name, group in groups.items():
-        names = ", ".join(tool.name for tool in group.tools)
-        sections += filter(None, [f"## {name}", f"Tools: {names}.", group.instructions, group.guide])
+        if names := ", ".join(tool.name for tool in group.tools):
+            sections += filter(None, [f"## {name}", f"Tools: {names}.", group.instructions, group.guide])
     return "\n\n".join(sections)
