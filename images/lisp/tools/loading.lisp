@@ -17,7 +17,7 @@
 
 (defun load-noting-problems (function &key (keep #'worth-noting-p) (on-error #'note-load-error))
   "True if FUNCTION ran to its end."
-  (attempt (lambda () (loading-asdf-if-named (call-noting-problems function #'place-in-files :keep keep))) on-error))
+  (attempt (lambda () (call-noting-problems function #'place-in-files :keep keep)) on-error))
 
 (defun source-file-named (path)
   (let ((file (or (probe-file (sb-ext:parse-native-namestring path))

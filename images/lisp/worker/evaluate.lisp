@@ -49,23 +49,24 @@
       (call-next-method)))
 
 (defun load-asdf-if-named (condition)
-  "Lets code say ASDF:LOAD-SYSTEM or QL:QUICKLOAD with no REQUIRE first, while sessions that never do stay small."
+  "Lets code say ASDF:LOAD-SYSTEM with no REQUIRE first, while sessions that never do stay small."
   (let ((name (package-error-package condition))
         (retry (find "RETRY" (compute-restarts condition) :key #'restart-name :test #'string=)))
-    (when (and retry (member name '("ASDF" "UIOP" "QL" "QUICKLISP") :test #'equal) (not (find-package name)))
-      (if (starts-with-p "Q" name)
-          (with-standard-io-syntax (load-tools "quickload"))
-          (require-quietly "ASDF"))
-      (when (find-package name)
-        (invoke-restart retry)))))
+    (when (and retry (member name '("ASDF" "UIOP") :test #'equal) (not (find-package name)))
+      (require-quietly "ASDF")
+      (invoke-restart retry))))
 
-(defmacro loading-asdf-if-named (&body body)
-  `(handler-bind (((and reader-error package-error) #'load-asdf-if-named))
-     ,@body))
+;; A handler would not do for QL: when a file is loaded, LOAD takes the reader's errors for itself.
+(sb-int:encapsulate 'sb-impl::reader-find-package 'toolkit
+                    (lambda (find name &rest arguments)
+                      (when (and (member name '("QL" "QUICKLISP") :test #'equal) (not (find-package name)))
+                        (with-standard-io-syntax (load-tools "quickload")))
+                      (apply find name arguments)))
 
 (defun read-form ()
   "The next form of *SOURCE*, or *SOURCE* itself at the end."
-  (loading-asdf-if-named (read *source* nil *source*)))
+  (handler-bind (((and reader-error package-error) #'load-asdf-if-named))
+    (read *source* nil *source*)))
 
 (defun map-forms (function code &optional reading-package)
   "Calls FUNCTION on each form of CODE, and returns the last call's values as a list."

@@ -17,4 +17,4 @@
           (if (typep condition 'sb-kernel::heap-exhausted-error)
               (die-of-heap-exhaustion)
               (sb-debug::debugger-disabled-hook condition hook))))
-  (loading-asdf-if-named (sb-impl::process-script file)))
+  (sb-impl::process-script file))

@@ -85,7 +85,7 @@ def test_no_checks_is_no_pass(tools):
 
 def test_a_missing_dependency_is_named(tools):
     tools.write("/work/needy/needy.asd", '(defsystem "needy" :depends-on ("absent"))')
-    assert '"absent" not found' in tools.fails("load-system", system_name="needy")
+    assert "not installed: absent\n" in tools.fails("load-system", system_name="needy")
     assert tools.ok("system-dependencies", system="needy") == "absent [not installed]"
 
 
