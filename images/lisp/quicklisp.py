@@ -41,7 +41,8 @@ def main(distinfo: str, folder: str, *names: str) -> None:
         """The index may leave out a system such as a/b, which the file of the system a defines."""
         return next((each for each in (name, name.partition("/")[0]) if each in systems), None)
 
-    waiting, needed = list(names), set()
+    waiting = list(names)
+    needed: set[str] = set()
     while waiting:
         if (name := listed(waiting.pop())) and name not in needed | _BUILT_IN:
             needed.add(name)
