@@ -13,7 +13,8 @@ local function tool(name, exchange)
     local text, problem = "[[{}]]", nil
     if not is_bare then text, problem = data.write({ arguments }, 2) end
     if not text then
-      error(name .. " was not called: what it was given cannot be passed as data, because " .. problem .. ".", 2)
+      problem = "what it was given cannot be passed as data, because " .. problem
+      error(name .. " was not called: " .. problem .. ".", 2)
     end
     local answer = exchange(name, text)
     local value = data.read(answer, 2)
