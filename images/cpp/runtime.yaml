@@ -1,0 +1,12 @@
+title: C++ (GCC)
+aliases: [c++, cxx]
+extensions: [.cpp, .cc, .cxx, .c++]
+on_request: true
+compile:
+  command: [g++, -O2, -std=gnu++20, -pthread, -o, "{binary}", "{file}"]
+  reads: [.h, .hh, .hpp, .hxx, .c, .cpp, .cc, .cxx, .inc]
+  version: [g++, --version]
+program: ["{file}"]
+out_of_memory: ["'std::bad_alloc'"]
+host:
+  programs: {g++: g++}

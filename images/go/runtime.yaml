@@ -1,0 +1,27 @@
+title: Go
+aliases: [golang]
+extensions: [.go]
+on_request: true
+compile:
+  # `go build` would first compile the standard library, which build.sh has done.
+  command:
+    - sh
+    - -c
+    - >-
+      go tool compile -p main -complete -importcfg /toolkit/runtime/importcfg -o /tmp/main.a "$0" &&
+      go tool link -s -w -importcfg /toolkit/runtime/importcfg -o "$1" /tmp/main.a
+    - "{file}"
+    - "{binary}"
+  version: [go, version]
+program: ["{file}"]
+heap: {reserve: 8M, share: 0.9}
+env:
+  GOMAXPROCS: "{cpus}"
+  GOMEMLIMIT: "{heap_mb}MiB"
+  GOTOOLCHAIN: local
+out_of_memory: ["runtime: out of memory", "runtime: cannot allocate memory"]
+min_pids: 12
+host:
+  programs: {go: golang-go}
+  prefix: {go: [env, GOROOT]}
+  paths: [src, pkg, VERSION, go.env]

@@ -1,0 +1,14 @@
+title: Rust
+aliases: [rs]
+extensions: [.rs]
+on_request: true
+compile:
+  command: [rustc, -O, --edition=2021, -Cstrip=symbols, -o, "{binary}", "{file}"]
+  reads: [.rs]
+  version: [rustc, --version]
+program: ["{file}"]
+out_of_memory: ["memory allocation of "]
+host:
+  programs: {rustc: rustc, cc: gcc}
+  # rustup's `rustc` only chooses a toolchain, by files that a sandbox is not shown.
+  prefix: {rustc: [--print, sysroot]}
