@@ -3,7 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-Status = Literal["ok", "error", "timeout", "cpu_limit", "memory_limit", "interrupted", "exited", "crashed"]
+Status = Literal[
+    "ok", "error", "timeout", "cpu_limit", "memory_limit", "interrupted", "exited", "crashed", "compile_error"
+]
 State = Literal["kept", "rolled_back", "lost"]
 CallStatus = Literal["ok", "error", "refused", "timeout", "unfinished"]
 

@@ -37,6 +37,8 @@ class Programs:
             if not facts.stopped:
                 with open(path, "xb") as file:
                     file.write(request.body)
+                    if runner.config.program[0] == "{file}":
+                        os.fchmod(file.fileno(), 0o755)
                 program = self._start(path, request.id)
         except OSError as error:
             facts.refused = str(error.strerror)

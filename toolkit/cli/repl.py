@@ -8,7 +8,7 @@ import typer
 from toolkit import runtimes
 from toolkit.backends.base import to_stderr
 from toolkit.cli import options, prompt, render, target, workspace
-from toolkit.errors import ToolkitError
+from toolkit.errors import InputError, ToolkitError
 
 app = options.App()
 
@@ -30,8 +30,10 @@ def repl(
     at_terminal, exit_code = sys.stdin.isatty(), 0
     with flags.open(lang, rollback=True) as opened:
         workspace.prepare_artifacts(flags.artifacts)
-        opened.start()
         runtime = runtimes.find(opened.lang)
+        if runtime.compile:
+            raise InputError(f"{runtime.name} is compiled, so it has no prompt. Use `toolkit eval --file`.")
+        opened.start()
         if at_terminal:
             to_stderr(f"{runtime.title}. Ctrl-C interrupts, and Ctrl-D leaves.")
         for code in (prompt.from_terminal if at_terminal else prompt.from_pipe)(runtime):

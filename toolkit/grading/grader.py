@@ -3,7 +3,8 @@
 The invariant: what comes back is the code's own doing. If the toolkit failed, that is an exception.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,7 +13,9 @@ from toolkit import runtimes
 from toolkit.backends import Choice
 from toolkit.backends.base import Workspace
 from toolkit.errors import InputError, ToolkitError
+from toolkit.grading import validators
 from toolkit.grading.comparison import Comparison
+from toolkit.grading.compilers import Compilers
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Case, Job, Program
 from toolkit.grading.turns import Turns
@@ -75,16 +78,22 @@ class Machine:
         self._jobs = jobs or InterpreterPool(self.slots)
         # Checkers have their own pool, so that none runs in a sandbox where the code that it judges has been.
         self._checkers = InterpreterPool(self.slots)
+        self._compilers = Compilers(self.slots)
         self._turns = Turns()
 
     def run(self, job: Job) -> dict[str, Any]:
         """Return the job's result line, less its id."""
         if job.cases:
             return self.grade(job).to_dict()
-        result = self._run(self._jobs, job.program, job.stdin, job.files)[0]
+        with self._compiled(job) as job:
+            result = self._run(self._jobs, job.program, job.stdin, job.files)[0]
         return result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
 
     def grade(self, job: Job) -> Grade:
+        with self._compiled(job) as job:
+            return self._grade_cases(job)
+
+    def _grade_cases(self, job: Job) -> Grade:
         cases: list[CaseGrade] = []
         verdict = "passed"
         for case in job.cases:
@@ -99,8 +108,31 @@ class Machine:
 
     def close(self) -> None:
         """End the sandboxes. A job that is running raises `ToolkitError`."""
-        for pool in (self._jobs, self._checkers):
+        for pool in (self._jobs, self._checkers, self._compilers):
             pool.close()
+
+    def _spec(self, program: Program) -> SandboxSpec:
+        """The spec is made whole from the job and the batch, so this machine's settings change no verdict."""
+        setup = self._setup
+        return SandboxSpec(
+            runtimes.find(program.lang), program.limits, setup.backend, setup.workspaces[program.lang]
+        )
+
+    @contextmanager
+    def _compiled(self, job: Job) -> Iterator[Job]:
+        """Give the job with its programs compiled, where their languages need it."""
+        with self._turns.together():
+            if (checker := job.checker) and (spec := self._spec(checker)).runtime.compile:
+                compiled = self._compilers.compile_once(spec, checker.code, checker.files)
+                job = replace(job, checker=replace(checker, compiled=compiled))
+            if runtimes.find(job.program.lang).compile:
+                compiled = self._compilers.compile(self._spec(job.program), job.program.code, job.files)
+                job = replace(job, program=replace(job.program, compiled=compiled))
+        try:
+            yield job
+        finally:
+            if job.program.compiled:
+                self._jobs.release(job.program.compiled)
 
     def _run(
         self,
@@ -111,16 +143,18 @@ class Machine:
         new_output: Callable[[], _Output] | None = None,
     ) -> tuple[Result, _Output | None]:
         """Run a program. If it runs out of time while it waits for a CPU, run it again alone."""
-        # The spec is made whole from the job and the batch, so this machine's own settings change no verdict.
-        setup = self._setup
-        spec = SandboxSpec(
-            runtimes.find(program.lang), program.limits, setup.backend, setup.workspaces[program.lang]
-        )
+        if program.compiled and program.compiled.result.status != "ok":
+            return program.compiled.result, new_output and new_output()
+        spec, share = self._spec(program), self._shares
         for turn in (self._turns.together, self._turns.alone):
             request, output = for_code(program.code, stdin=stdin, program=True), new_output and new_output()
+            if program.args is not None:
+                request, share = validators.request(spec.runtime, program), False
+                files = {**files, **validators.own_file(spec.runtime, program)}
+            request.compiled = program.compiled
             request.tap = partial(output.add, request) if output else None
             with turn():
-                result = pool.run_job(spec, request, files, share=self._shares)
+                result = pool.run_job(spec, request, files, share=share)
             if not (self.slots > 1 and result.status == "timeout" and waited_for_cpu(request.facts)):
                 break
         if result.error and result.error.type == "NotStarted":
@@ -152,11 +186,15 @@ class Machine:
         return result, ("wrong_answer" if difference else "passed", difference)
 
     def _check(self, checker: Program, case: Case, output: bytes) -> Verdict:
-        files = {"input": case.stdin, "expected": case.expected, "output": output}
+        files = {**checker.files, "input": case.stdin, "expected": case.expected, "output": output}
         try:
             result = self._run(self._checkers, checker, b"", files)[0]
         except InputError as error:
             return "checker_failed", str(error)
+        if result.error and result.status == "compile_error":
+            return "checker_failed", f"The checker: {result.reason} {result.error.message[:_MAX_MESSAGE]}"
+        if checker.args is not None:
+            return validators.verdict(result, _MAX_MESSAGE)
         # By a word and not an exit code, so that a checker's own bug is never taken for a wrong answer.
         word, message, *_ = *result.stdout.split(maxsplit=1), "", ""
         if result.status != "ok":

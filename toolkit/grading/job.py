@@ -4,10 +4,10 @@ The invariant: no job has a limit that is looser than the command's own.
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, create_model, field_validator
 
@@ -18,10 +18,12 @@ from toolkit.grading import FORMAT
 from toolkit.grading.comparison import COMPARISONS, Rule, Tolerance
 from toolkit.grading.contents import Content, Contents, JobPart
 from toolkit.limits import Limits, chosen
+from toolkit.sessions.compiling import Compiled
 
 MAX_ID = 1000
 MAX_CASES = 10_000
 MAX_FILES = 10_000
+MAX_ARGS = 100
 # What an error says that each key must be. Any other key holds a content.
 _EXPECTED = {
     "lang": "be a language's name",
@@ -31,7 +33,9 @@ _EXPECTED = {
     "cases": f"be a list of 1 to {MAX_CASES:,} cases",
     "case": "be an object with the keys stdin, expected, name",
     "compare": f"be {' or '.join(COMPARISONS)}",
-    "checker": "be an object with the keys lang, code",
+    "checker": "be an object with the keys lang, code, files, convention, args",
+    "convention": "be package, or be left out",
+    "args": f"be a list of at most {MAX_ARGS} strings, each of at most {MAX_ID} characters and no NUL",
     **dict.fromkeys(("binary", "fail_fast", "ignore_case"), "be true or false"),
     **dict.fromkeys(("tolerance", "absolute", "relative"), "be a number that is not negative"),
     "name": f"be a string of at most {MAX_ID} characters",
@@ -48,6 +52,11 @@ class Program:
     lang: str
     code: str
     limits: Limits
+    files: dict[str, bytes] = field(default_factory=dict)
+    """A checker's own."""
+    args: list[str] | None = None
+    """Only a checker in the problem-package convention has these."""
+    compiled: Compiled | None = None
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,25 @@ class _ProgramKeys(JobPart):
     code: Content
 
 
+class _KeysWithFiles(_ProgramKeys):
+    files: dict[str, Content] = Field({})
+
+    @field_validator("files", mode="before")
+    @classmethod
+    def _count_files(cls, files: object) -> object:
+        """`max_length` would count a mapping only after it had validated every entry."""
+        if isinstance(files, dict) and len(files) > MAX_FILES:
+            raise ValueError
+        return files
+
+
+class _CheckerKeys(_KeysWithFiles):
+    convention: Literal["package"] | None = None
+    args: list[Annotated[str, Field(max_length=MAX_ID, pattern=r"^[^\x00]*$")]] = Field(
+        [], max_length=MAX_ARGS
+    )
+
+
 class _CaseKeys(JobPart):
     stdin: Content = ""
     expected: Content | None = None
@@ -95,16 +123,15 @@ _LIMITS: dict[str, Any] = dict.fromkeys(limits.NAMES, (Any, None))
 _LimitKeys = create_model("_LimitKeys", __base__=JobPart, **_LIMITS)
 
 
-class JobKeys(_ProgramKeys):
+class JobKeys(_KeysWithFiles):
     """A job as it is written."""
 
     id: Any
     stdin: Content = ""
-    files: dict[str, Content] = Field({})
     limits: _LimitKeys = _LimitKeys()  # type: ignore[valid-type]
     cases: list[_CaseKeys] = Field([], min_length=1, max_length=MAX_CASES, fail_fast=True)
     compare: str = Field("exact", pattern=f"^({'|'.join(COMPARISONS)})$")
-    checker: _ProgramKeys | None = None
+    checker: _CheckerKeys | None = None
     fail_fast: bool = False
     tolerance: _ToleranceKeys | None = None
     ignore_case: bool = False
@@ -115,14 +142,6 @@ class JobKeys(_ProgramKeys):
     @classmethod
     def _one_bound_for_both(cls, given: object) -> object:
         return given if isinstance(given, dict) else {"absolute": given, "relative": given}
-
-    @field_validator("files", mode="before")
-    @classmethod
-    def _count_files(cls, files: object) -> object:
-        """`max_length` would count a mapping only after it had validated every entry."""
-        if isinstance(files, dict) and len(files) > MAX_FILES:
-            raise ValueError
-        return files
 
 
 def _validate(line: dict[str, Any]) -> JobKeys:
@@ -135,7 +154,13 @@ def _validate(line: dict[str, Any]) -> JobKeys:
         raise InputError(f"The key {at[-1]!r} is missing from {_place(at[:-1])}.")
     if error["type"] == "unknown_key":
         raise InputError(f"Unknown key {error['ctx']['key']} in {_place(at)}. {error['msg']}")
-    key = "" if at[:-1] == ("files",) else at[-1] if isinstance(at[-1], str) else "case"
+    key = (
+        ""
+        if at[-2:-1] == ("files",)
+        else at[-1]
+        if isinstance(at[-1], str)
+        else str(at[-2]).replace("cases", "case")
+    )
     expected = _EXPECTED.get(key, 'be a string or {"file": PATH}')
     raise InputError(f"{_place(at)} must {expected}, not {error['input']!r:.60}.")
 
@@ -176,7 +201,7 @@ class JobReader:
             _read_files(given, contents),
             _read_cases(given, contents),
             Rule(given.compare, given.tolerance and Tolerance(**vars(given.tolerance)), given.ignore_case),
-            self._program(given.checker, (), contents, "checker.code") if given.checker else None,
+            self._checker(given.checker, contents) if given.checker else None,
             given.fail_fast,
             given.meta,
             contents.digest(json.dumps({**line, "id": None, "meta": None}, sort_keys=True)),
@@ -191,6 +216,15 @@ class JobReader:
         except UnicodeDecodeError:
             raise InputError(f"{name} must be text. Save it as UTF-8.") from None
         return Program(runtime.name, code, self._limits(runtime, own))
+
+    def _checker(self, given: _CheckerKeys, contents: Contents) -> Program:
+        if given.args and not given.convention:
+            raise InputError('Only a checker with "convention": "package" takes args.')
+        files = _read_files(given, contents)
+        if taken := sorted(files.keys() & {"input", "expected", "output"}):
+            raise InputError(f"checker.files: {taken[0]!r} is the name of a file that each case brings.")
+        program = self._program(given, (), contents, "checker.code")
+        return replace(program, files=files, args=given.args if given.convention else None)
 
     def _within_ceiling(self, runtime: runtimes.Runtime, own: _OwnLimits) -> Limits:
         ceiling = runtime.limits_for(self._ceiling)
@@ -216,7 +250,7 @@ def _refuse_conflicts(given: dict[str, Any]) -> None:
         raise InputError("A tolerance compares token by token. Leave compare out, or make it tokens.")
 
 
-def _read_files(given: JobKeys, contents: Contents) -> dict[str, bytes]:
+def _read_files(given: _KeysWithFiles, contents: Contents) -> dict[str, bytes]:
     files = {}
     for path, content in given.files.items():
         if not (name := clean(path)) or path.endswith("/") or name in files:

@@ -47,6 +47,8 @@ class Request:
     """What the callback or a Ctrl-C raised meanwhile. It is raised again once the sandbox is in order."""
     calls: Any = None
     """The `host_calls.Calls` that serves its tool calls, in a session that has tools."""
+    compiled: Any = None
+    """The `compiling.Compiled` of its code, if that was compiled ahead."""
 
     def fit(self, runtime: Runtime, limits: Limits) -> None:
         """Fill in the limits, and refuse a request that such a sandbox cannot take."""

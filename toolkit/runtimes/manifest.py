@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -33,6 +34,7 @@ class Runtime:
     backends: list[str] = field(default_factory=list)
     worker: list[str] = field(default_factory=list)
     program: list[str] = field(default_factory=list)
+    compile: dict[str, list[str]] = field(default_factory=dict)
     template: list[str] = field(default_factory=list)
     prestart: list[str] = field(default_factory=list)
     standby: bool = False
@@ -63,6 +65,16 @@ class Runtime:
         """Where its files are. A file in a later folder takes the place of one of that name in an earlier."""
         return [*(load(self.folder.with_name(self.extends)).folders if self.extends else ()), self.folder]
 
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it is too large to start or to offer unasked. A compiler is only too large to build so."""
+        return self.on_request and not self.compile
+
+    @property
+    def program_extension(self) -> str:
+        """The ending of the file that `program` runs."""
+        return "" if self.compile else "".join(self.extensions[:1])
+
     def runs_on(self, backend: str) -> bool:
         return not self.backends or backend in self.backends
 
@@ -86,8 +98,8 @@ class Runtime:
             )
         return limits
 
-    def launch(self, limits: Limits) -> dict[str, Any]:
-        """The commands and their variables, with the placeholders filled in."""
+    def fill(self, words: Iterable[object], limits: Limits) -> list[str]:
+        """The words, with the placeholders for limits filled in."""
         reserve = parse_size(self.heap["reserve"]) if self.heap.get("reserve") else 0
         numbers = {
             "{heap_mb}": max(1, int((limits.memory - reserve) * self.heap.get("share", 1) / MIB)),
@@ -102,15 +114,19 @@ class Runtime:
                 text = text.replace(placeholder, str(number))
             return text
 
+        return list(map(fill, words))
+
+    def launch(self, limits: Limits) -> dict[str, Any]:
+        """The commands and their variables, with the placeholders filled in."""
         stack = self.stack if limits.stack else {}
 
         def command(name: str) -> list[str]:
             words = stack.get(name) or getattr(self, name)
-            return list(map(fill, [words[0], *stack.get("options", ()), *words[1:]])) if words else []
+            return self.fill([words[0], *stack.get("options", ()), *words[1:]], limits) if words else []
 
         return {
             **{name: command(name) for name in ("worker", "program", "template", "prestart")},
-            "env": {name: fill(value) for name, value in self.env.items()},
+            "env": dict(zip(self.env, self.fill(self.env.values(), limits), strict=True)),
         }
 
 

@@ -83,14 +83,14 @@ class Sandbox:
         head, tail = frames.head_and_tail(limits.max_output)
         config = Config(
             **runtime.launch(limits),
-            start=start,
+            start=None if start == "worker" and runtime.compile else start,
             rollback=spec.rollback and runtime.standby,
             start_timeout=runtime.start_timeout,
             stop_timeout=runtime.stop_timeout,
             interrupt_signal=runtime.interrupt_signal,
             out_of_memory=runtime.out_of_memory,
             crash=runtime.crash,
-            extension="".join(runtime.extensions[:1]),
+            extension=runtime.program_extension,
             memory=limits.memory,
             cpus=limits.cpus,
             pids=limits.pids,

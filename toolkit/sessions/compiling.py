@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from toolkit.backends.base import Mount, Workspace
 from toolkit.errors import InputError, ToolkitError
-from toolkit.files.transfer import Source, Transfer
+from toolkit.files.transfer import Transfer
 from toolkit.limits import Limits
 from toolkit.protocol.commands import RunCommand
 from toolkit.protocol.requests import Evaluate, Request, RunProgram
@@ -67,11 +67,19 @@ class RunBinary(_OnBehalf, RunProgram):
         self.stdin, self.tap, self.on_output = origin.stdin, origin.tap, origin.deliver
 
 
-def source_of(request: Request) -> bytes:
+def source_of(request: Request, runtime: Runtime) -> bytes:
     if isinstance(request, RunProgram):
         return request.source
-    assert isinstance(request, Evaluate)
+    if not isinstance(request, Evaluate):
+        raise InputError(f"{runtime.name} is compiled, so it runs only whole programs and commands.")
     return str(request.arguments["code"]).encode()
+
+
+def with_loss(failure: Result, why: str | None) -> Result:
+    """Have the result of code that never ran say that the session was lost earlier, if it was."""
+    if not why:
+        return failure
+    return replace(failure, state="lost", reason=f"{failure.reason} Before this evaluation {why}.")
 
 
 def compiler_spec(spec: SandboxSpec) -> SandboxSpec:
@@ -88,6 +96,8 @@ def is_read(runtime: Runtime, path: str) -> bool:
 
 def sources_in(runtime: Runtime, work: Transfer) -> dict[str, bytes]:
     """Return the files in a session's /work that its code may include."""
+    if not runtime.compile.get("reads"):
+        return {}
     listed = work.files("", True, MAX_SOURCE_DEPTH, _NOT_SEARCHED)
     found = [file for file in listed if file.kind == "file" and is_read(runtime, file.path)]
     if len(found) > MAX_SOURCES or sum(file.size for file in found) > MAX_SOURCE_BYTES:
@@ -99,7 +109,7 @@ def sources_in(runtime: Runtime, work: Transfer) -> dict[str, bytes]:
 
 
 def compile_source(
-    compiler: "Interpreter", source: bytes, files: Mapping[str, Source], origin: Request | None = None
+    compiler: "Interpreter", source: bytes, files: Mapping[str, bytes], origin: Request | None = None
 ) -> Compiled:
     """`compiler` is unused, and has a `compiler_spec`. Interrupting `origin` stops it."""
     runtime = compiler.spec.runtime
@@ -108,8 +118,7 @@ def compile_source(
         name = f"_{name}"
     with compiler.transfer() as transfer:
         for path, content in {**files, name: source}.items():
-            # A folder of the host's may hold sources, whatever its name.
-            if not isinstance(content, bytes) or path == name or is_read(runtime, path):
+            if path == name or is_read(runtime, path):
                 transfer.put(content, path)
     words = runtime.fill(runtime.compile["command"], LIMITS)
     request = _RunCompiler([word.replace("{file}", name).replace("{binary}", _BINARY) for word in words])
@@ -119,8 +128,12 @@ def compile_source(
     said = (ran.stdout + ran.stderr).strip()
     if ran.status == "interrupted":
         return Compiled(_result(ran, status="interrupted", reason="The compiler was interrupted."))
-    if (ran.error and ran.error.type == "NotStarted") or (ran.state == "lost" and ran.status != "memory_limit"):
-        raise ToolkitError(f"The {runtime.name} compiler failed: {ran.reason or ran.error and ran.error.message}")
+    if (ran.error and ran.error.type == "NotStarted") or (
+        ran.state == "lost" and ran.status != "memory_limit"
+    ):
+        raise ToolkitError(
+            f"The {runtime.name} compiler failed: {ran.reason or (ran.error and ran.error.message)}"
+        )
     ran = replace(ran, version=_version(compiler, ran.backend))
     if ran.status != "ok":
         return _failure(ran, said, _why_it_failed(ran))

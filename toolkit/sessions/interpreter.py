@@ -15,7 +15,7 @@ from toolkit.backends.base import Backend, Progress, linked_place, to_stderr
 from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
-from toolkit.protocol.requests import Evaluate, Install, Request, Wipe
+from toolkit.protocol.requests import Evaluate, Install, Request, RunProgram, Wipe
 from toolkit.protocol.verdict import Terms, judge
 from toolkit.result import Result
 from toolkit.sandbox.connection import Connection, Sandbox, Start
@@ -96,8 +96,11 @@ class Interpreter:
             try:
                 if isinstance(request, Install):
                     self._install(request)
-                connection = self._connected("worker" if request.needs_worker else None)
-                outcome = self._conclude(request, connection, connection.run(request))
+                if self.spec.runtime.compile and (request.needs_worker or isinstance(request, RunProgram)):
+                    outcome = self._compile_and_run(request)
+                else:
+                    connection = self._connected("worker" if request.needs_worker else None)
+                    outcome = self._conclude(request, connection, connection.run(request))
             finally:
                 self._thread_in_turn = self._running = None
                 if request.calls:
@@ -185,6 +188,24 @@ class Interpreter:
                 sandbox.kill()
                 raise
         return sandbox
+
+    def _compile_and_run(self, request: Request) -> Outcome:
+        from toolkit.files.transfer import Transfer
+        from toolkit.sessions import compiling
+
+        spec, compiled = self.spec, request.compiled
+        if not compiled:
+            source = compiling.source_of(request, spec.runtime)
+            work = Transfer(lambda: self._connected(None), spec.limits)
+            with Interpreter(compiling.compiler_spec(spec), self.progress) as compiler:
+                files = compiling.sources_in(spec.runtime, work)
+                compiled = compiling.compile_source(compiler, source, files, request)
+        if compiled.result.status != "ok":
+            return Outcome(compiling.with_loss(compiled.result, self.take_loss()), None)
+        connection, run = self._connected(None), compiling.RunBinary(request, compiled)
+        result = self._conclude(run, connection, connection.run(run)).result
+        request.facts = run.facts
+        return Outcome(compiled.annotate(result), None)
 
     def _install(self, request: Install) -> None:
         from toolkit.sandbox import packages

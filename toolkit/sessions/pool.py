@@ -7,7 +7,7 @@ For a job, that takes its supervisor finding the sandbox as clean as a new one.
 import os
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -70,13 +70,20 @@ class InterpreterPool:
         return interpreter
 
     def borrow(
-        self, spec: SandboxSpec, start: Start = "worker", *, spare: bool = False, wait: float = 0
+        self,
+        spec: SandboxSpec,
+        start: Start = "worker",
+        *,
+        spare: bool = False,
+        wait: float = 0,
+        owner: object = None,
     ) -> Interpreter:
         """Return an interpreter that must go to `give_back`. If none was ready, it has not started.
 
         While others of its kind are out, wait up to `wait` seconds for one of them before making another.
+        One that is borrowed for an `owner` is lent again only for that owner.
         """
-        kind = (start, *spec.fixed_at_start)
+        kind = (owner, start, *spec.fixed_at_start)
 
         def suitable() -> list[_Ready]:
             return [ready for ready in self._ready if ready.kind == kind]
@@ -91,12 +98,7 @@ class InterpreterPool:
             interpreter = ready.interpreter if ready else Interpreter(spec)
             interpreter.spec, interpreter.progress = spec, self._progress or to_stderr
             self._lent[interpreter] = kind
-        if (
-            spare
-            and spec.workspace.is_interchangeable
-            and not spec.runtime.on_request
-            and not interpreter.used
-        ):
+        if spare and spec.workspace.is_interchangeable and not spec.runtime.is_heavy and not interpreter.used:
             self._keep(Interpreter(spec, lambda _: None), kind, start_as=[start])
         return interpreter
 
@@ -113,16 +115,20 @@ class InterpreterPool:
     def run_job(
         self, spec: SandboxSpec, request: Request, files: "Mapping[str, Source]", *, share: bool
     ) -> Result:
-        """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again."""
+        """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again.
+
+        The runs of one binary have one author, so they share in any case, with each other, until `release`.
+        """
         request.fit(spec.runtime, spec.limits)
-        share = share and spec.workspace.is_interchangeable
+        owner = None if share else request.compiled
+        share = (share or bool(owner)) and spec.workspace.is_interchangeable
         start: Start = "template" if share else None
         with self._job_slots:
             # Where each job has limits of its own, a spare would only be thrown away.
             with self._changed:
                 recurs = spec.fixed_at_start in self._recent_jobs
                 self._recent_jobs.append(spec.fixed_at_start)
-            interpreter = self.borrow(spec, start, spare=recurs and not share)
+            interpreter = self.borrow(spec, start, spare=recurs and not share, owner=owner)
             reusable = False
             try:
                 interpreter.start(start)
@@ -137,8 +143,15 @@ class InterpreterPool:
 
     def expire(self, seconds: float) -> None:
         """End the interpreters that have been waiting for longer than this."""
+        self._end(lambda ready: monotonic() - ready.since > seconds)
+
+    def release(self, owner: object) -> None:
+        """End the interpreters that are kept for this owner."""
+        self._end(lambda ready: ready.kind[0] is owner)
+
+    def _end(self, is_unwanted: Callable[[_Ready], bool]) -> None:
         with self._changed:
-            for ready in [ready for ready in self._ready if monotonic() - ready.since > seconds]:
+            for ready in list(filter(is_unwanted, self._ready)):
                 self._ready.remove(ready)
                 self._background.submit(ready.interpreter.close)
 

@@ -53,7 +53,7 @@ def commands(runtime: Runtime, also: Mapping[str, str] | None = None) -> dict[st
     wanted = {**runtime.host.get("programs", {}), **tools()}
     if also is not None:
         wanted |= {"sh": "dash", **also}
-    return host_view.programs(wanted, runtime.name)
+    return host_view.programs(wanted, runtime.name, runtime.host.get("prefix"))
 
 
 def supervisor_entry() -> Path:

@@ -1,16 +1,20 @@
 """What a bubblewrap sandbox sees of the host: its system folders and the interpreters, read-only."""
 
+import glob
 import importlib.util
 import json
 import os
 import shutil
 import site
+import subprocess
 import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 
 from toolkit.errors import ToolkitError
 from toolkit.runtimes import Runtime
+from toolkit.text import printable
 
 _NIX_STORE = "/nix/store"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
@@ -41,8 +45,31 @@ def search_path(view: list[str]) -> str:
     return ":".join(["/toolkit/bin", *from_nix, "/usr/local/bin", "/usr/bin", "/bin"])
 
 
-def programs(wanted: Mapping[str, str], needed_by: str) -> dict[str, Path]:
-    """The real file behind each command. `wanted` maps commands to the Debian packages that have them."""
+@cache
+def _behind_proxy(path: str, *question: str) -> Path:
+    """Ask a command where it is installed, in case it is a version manager's stand-in."""
+    # Not in the current folder, where a project's file could choose a toolchain, or have one downloaded.
+    env = {**os.environ, "RUSTUP_AUTO_INSTALL": "0", "GOTOOLCHAIN": "local"}
+    try:
+        said = subprocess.run([path, *question], capture_output=True, text=True, cwd="/", env=env, timeout=30)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise ToolkitError(f"{path} does not run: {error}.") from None
+    real = Path(said.stdout.strip(), "bin", os.path.basename(path))
+    if said.returncode or not real.is_file():
+        raise ToolkitError(
+            f"`{path} {' '.join(question)}` names no installation. Repair it, or use the docker backend. "
+            + printable(said.stderr.strip()[-500:])
+        )
+    return real
+
+
+def programs(
+    wanted: Mapping[str, str], needed_by: str, prefix: Mapping[str, list[str]] | None = None
+) -> dict[str, Path]:
+    """The real file behind each command. `wanted` maps commands to the Debian packages that have them.
+
+    `prefix` has, for some of them, the arguments with which they print the folder that they are installed in.
+    """
     found = {"python3": Path(os.path.realpath(getattr(sys, "_base_executable", sys.executable)))}
     found["python"] = found["python3"]
     for name, package in wanted.items():
@@ -52,7 +79,8 @@ def programs(wanted: Mapping[str, str], needed_by: str) -> dict[str, Path]:
                     f"On bubblewrap, {needed_by} needs `{name}`, which is not on the PATH. "
                     f"Install it (`sudo apt-get install {package}`), or use the docker backend."
                 )
-            found[name] = Path(os.path.realpath(path))
+            real = _behind_proxy(path, *prefix[name]) if prefix and name in prefix else path
+            found[name] = Path(os.path.realpath(real))
     return found
 
 
@@ -112,13 +140,26 @@ def packaged_environment(runtime: Runtime) -> dict[str, str]:
         return {}
 
 
+def _other_paths(runtime: Runtime, commands: Mapping[str, Path]) -> list[str]:
+    """The manifest's `host.paths`. A relative one is in the prefix of its first program."""
+    paths: list[str] = []
+    for path in runtime.host.get("paths", ()):
+        if path.startswith("/"):
+            paths += sorted(glob.glob(path)) if "*" in path else [path]
+            continue
+        program = commands[next(iter(runtime.host["programs"]))]
+        if program.parent in needs_of(program):  # The prefix is its own, and is not shown already.
+            paths.append(str(program.parent.parent / path))
+    return paths
+
+
 def arguments(runtime: Runtime, commands: Mapping[str, Path], empty: Path, *, network: bool) -> list[str]:
     words = []
     for folder in filter(os.path.lexists, _SYSTEM):
         words += ["--symlink", os.readlink(folder), folder] if os.path.islink(folder) else show([folder])
     shown = [need for command in commands.values() for need in needs_of(command)]
     words += show(_linked_ca_bundles())
-    words += show([*_ETC, *(_ETC_FOR_NETWORK if network else ()), *runtime.host.get("paths", ()), *shown])
+    words += show([*_ETC, *(_ETC_FOR_NETWORK if network else ()), *_other_paths(runtime, commands), *shown])
     for name, command in commands.items():
         words += ["--symlink", str(command), f"/toolkit/bin/{name}"]
     tops = [*map(Path, _SYSTEM), *shown]

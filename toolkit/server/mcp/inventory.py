@@ -34,6 +34,8 @@ def _ask(spec: SandboxSpec) -> str:
 def _version_and_commands(spec: SandboxSpec) -> str:
     runtime = spec.runtime
     spec = replace(spec, workspace=Workspace(image=spec.workspace.image), rollback=False)
+    if runtime.compile:
+        return f"{runtime.title}. Each evaluation is a whole program, which can include files in /work."
     if runtime.slow_start:
         return f"{runtime.title}."
     if spec.workspace.image or spec.find_backend().is_built(runtime):

@@ -128,7 +128,7 @@ def _plural(kind: str) -> str:
 @TOOLS.add("list-definitions", "List definitions", read_only=True)
 async def list_definitions(call: Call, given: Definitions) -> Answer | str:
     """What has been defined in a session."""
-    languages = {runtime.name for runtime in runtimes.available()}
+    languages = {runtime.name for runtime in runtimes.available() if not runtime.compile}
     wanted = given.type.strip().lower()
     sections, kinds = [], {"function", "variable", "macro", "class", "module"}
     for lang in (key.kind for key in call.keys(given.lang) if key.kind in languages):
