@@ -100,7 +100,7 @@ class Config:
 
     def _permits(self, runtime: Runtime) -> bool:
         # Such a runtime downloads gigabytes and has larger limits, which is not for a caller to choose.
-        return not runtime.on_request or "all" in self.tools or runtime.name in self.tools
+        return not runtime.is_heavy or "all" in self.tools or runtime.name in self.tools
 
 
 def server_limits(flags: Limits | None) -> Limits:

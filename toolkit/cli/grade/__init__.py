@@ -1,9 +1,10 @@
 """`toolkit grade`: one module for each subcommand."""
 
 from toolkit.cli import options
-from toolkit.cli.grade import report
+from toolkit.cli.grade import package, report
 
 app = options.App(
     help="Grade models' samples and contest submissions, and read the results.", no_args_is_help=True
 )
+app.command()(package.package)
 app.command()(report.report)
