@@ -1,0 +1,130 @@
+"""`toolkit grade package`."""
+
+import json
+
+import pytest
+
+from tests.support import manual, run_cli
+from toolkit.errors import InputError
+from toolkit.grading import package
+from toolkit.grading.comparison import Rule, Tolerance
+
+BARE = {"problem.yaml": "", "data/secret/1.in": "2\n", "data/secret/1.ans": "Half 1.0\n"}
+RIGHT = "print('half', int(input()) / 2 + 0.001)"
+GUIDE = manual.examples("guides/contests.md", "console")
+
+
+def write(folder, files):
+    for name, content in {**BARE, **files}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if content is not None:
+            (folder / name).write_bytes(content.encode())
+    return folder
+
+
+def judge(*words):
+    done = run_cli("grade", "package", "--backend", "bubblewrap", "--json", *map(str, words))
+    report = json.loads(done.stdout)
+    rows = {row["submission"]: (row["verdict"], row["as_expected"]) for row in report["submissions"]}
+    return done.returncode, rows, report
+
+
+@pytest.mark.slow
+def test_each_verdict_is_set_beside_its_label(tmp_path):
+    files = {
+        "problem.yaml": "\ufeffvalidator_flags: float_tolerance 0.01\r\nlimits: {memory: 64}\r\n",
+        "submissions/accepted/right.py": RIGHT,
+        "submissions/accepted/parts/main.py": "import other",
+        "submissions/accepted/parts/other.py": RIGHT,
+        "submissions/accepted/other.hs": "",
+        "submissions/accepted/broken.c": "oops",
+        "submissions/wrong_answer/wrong.py": "print('half 2')",
+        "submissions/wrong_answer/mislabelled.py": RIGHT,
+        "submissions/run_time_error/hog.py": "b'x' * (200 << 20)",
+        "submissions/time_limit_exceeded/endless.py": "while True: pass",
+        "submissions/partially_accepted/some.py": "",
+    }
+    write(tmp_path / "half", files)
+    write(tmp_path / "talk", {"problem.yaml": "validation: custom interactive"})
+    code, rows, report = judge(tmp_path)
+    assert rows == {
+        "right.py": ("accepted", True),
+        "parts": ("accepted", True),
+        "other.hs": (None, None),
+        "broken.c": ("compile_error", False),
+        "wrong.py": ("wrong_answer", True),
+        "mislabelled.py": ("accepted", False),
+        "hog.py": ("run_time_error", True),
+        "endless.py": ("time_limit_exceeded", True),
+        "some.py": ("wrong_answer", None),
+    }
+    assert (code, report["problems_not_judged"]) == (1, {"talk": "Interactive problems are not supported."})
+
+
+@pytest.mark.slow
+def test_given_files_are_judged_by_the_validator_with_each_groups_flags(tmp_path):
+    files = {
+        "problem.yaml": "problem_format_version: 2025-09\nlimits: {time_limit: 5}",
+        "output_validator/check.py": "import sys; sys.exit(42 if input() in sys.argv[4:] else 43)",
+        "data/secret/test_group.yaml": "output_validator_args: [a, b]",
+        "data/secret/more/test_group.yaml": "output_validator_args: [a]",
+        "data/secret/more/2.in": "",
+        "data/secret/more/2.ans": "",
+        "a.sh": "echo a",
+        "b.sh": "echo b",
+        "silent.sh": "",
+    }
+    write(tmp_path, files)
+    assert judge(tmp_path, tmp_path / "a.sh")[0] == 0
+    code, _, report = judge(tmp_path, tmp_path / "b.sh", tmp_path / "silent.sh")
+    found = [(row["verdict"], row["case"], row["time_limit"]) for row in report["submissions"]]
+    assert (code, found) == (1, [("wrong_answer", "secret/more/2", 5), ("judge_error", "secret/1", 5)])
+
+
+@pytest.mark.parametrize(
+    ("flags", "rule"),
+    [
+        ("", Rule("tokens", None, True)),
+        ("case_sensitive space_change_sensitive", Rule("exact", None, False)),
+        ("float_relative_tolerance 1e-3", Rule("tokens", Tolerance(0, 1e-3), True)),
+        ("float_tolerance 2 float_absolute_tolerance 1", Rule("tokens", Tolerance(1, 2), True)),
+    ],
+)
+def test_the_default_validators_flags(flags, rule):
+    assert package.rule_for(flags.split()) == rule
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"problem.yaml": "type: [scoring, multi-pass]"}, "Multi-pass problems are not"),
+        ({"problem.yaml": "a: ["}, "not valid YAML"),
+        ({"problem.yaml": "- a"}, "must be a mapping"),
+        ({"problem.yaml": "limits: {memory: lots}"}, "limits.memory"),
+        ({"problem.yaml": "validation: custom"}, "exactly one output validator"),
+        ({"problem.yaml": "validator_flags: float_tolerance"}, "needs a number"),
+        ({"problem.yaml": "validator_flags: sloppy"}, "no flag 'sloppy'"),
+        ({"data/secret/1.ans": None}, "1.ans is missing"),
+        ({"data/secret/1.in": None}, "no cases"),
+        ({"include/cpp/driver.cpp": ""}, "include/"),
+        ({".timelimit": "soon"}, "time limit in"),
+    ],
+)
+def test_a_package_that_cannot_be_judged_says_why(tmp_path, files, message):
+    with pytest.raises(InputError, match=message):
+        package.read(write(tmp_path, files))
+
+
+def test_a_link_cannot_bring_in_another_file_of_the_hosts(tmp_path):
+    (tmp_path / "private").write_text("")
+    (write(tmp_path / "problem", {"data/secret/1.in": None}) / "data/secret/1.in").symlink_to(
+        "../../../private"
+    )
+    with pytest.raises(InputError, match="leads out of"):
+        package.read(tmp_path / "problem")
+
+
+@pytest.mark.slow
+def test_the_guide(tmp_path):
+    for block in GUIDE:
+        manual.run(block, tmp_path, {"TOOLKIT_BACKEND": "bubblewrap"})
