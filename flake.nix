@@ -19,6 +19,9 @@
           mcp = pkgs.writeShellScriptBin "toolkit-mcp" ''exec ${lib.getExe ours.default} serve "$@"'';
         }
         // lib.optionalAttrs pkgs.stdenv.hostPlatform.isLinux {
+          # The compilers would make `nix run` several times as large.
+          compilers = ours.default.override { withCompilers = true; };
+
           # A container may make no namespaces, so this server starts its sandboxes on an engine.
           image = pkgs.dockerTools.buildLayeredImage {
             name = "toolkit-server";

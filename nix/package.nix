@@ -13,19 +13,24 @@
   diffutils,
   findutils,
   gawk,
+  gcc,
   gitMinimal,
   gnugrep,
   gnumake,
   gnupatch,
   gnused,
   gnutar,
+  go,
   gzip,
+  jdk_headless,
   nodejs,
+  rustc,
   sbcl,
   util-linux,
   zlib,
   src,
   withBubblewrap ? stdenv.hostPlatform.isLinux,
+  withCompilers ? false,
 }:
 let
   python = python313;
@@ -59,6 +64,13 @@ let
     python
     sbcl
     util-linux
+  ];
+
+  compilers = lib.optionals withCompilers [
+    gcc
+    go
+    jdk_headless
+    rustc
   ];
 
   # The libraries of images/lisp/Dockerfile, and all that they need.
@@ -131,7 +143,7 @@ stdenv.mkDerivation {
     import os
     from toolkit.__main__ import main
     ${lib.optionalString withBubblewrap ''
-      os.environ["PATH"] = "${lib.makeBinPath tools}:" + os.environ.get("PATH", os.defpath)
+      os.environ["PATH"] = "${lib.makeBinPath (tools ++ compilers)}:" + os.environ.get("PATH", os.defpath)
       os.environ.setdefault("TOOLKIT_BACKEND", "bubblewrap")
     ''}
     if __name__ == "__main__":

@@ -66,13 +66,22 @@ def test_every_output_evaluates(nix, system):
     def names(kind):
         return list(json.loads(nix("eval", "--json", f".#{kind}.{system}")))
 
-    assert names("packages") == (["default", "image", "mcp"] if "linux" in system else ["default", "mcp"])
+    assert names("packages") == (
+        ["compilers", "default", "image", "mcp"] if "linux" in system else ["default", "mcp"]
+    )
     assert (names("checks"), names("devShells")) == (["starts"], ["default"])
     assert nix("eval", "--raw", f".#packages.{system}.default.version") == toolkit.__version__
 
 
 def test_macos_is_left_to_choose_docker(nix):
     assert "bubblewrap" not in nix("eval", "--raw", ".#packages.aarch64-darwin.default.installPhase")
+
+
+def test_the_compilers_are_in_their_own_package_alone(nix):
+    for package in ("default", "compilers"):
+        phase = nix("eval", "--raw", f".#packages.x86_64-linux.{package}.installPhase")
+        found = [f"-{name}/bin" in phase for name in ("gcc", "go", "jdk_headless", "rustc")]
+        assert found == [package == "compilers"] * 4
 
 
 def test_the_package_has_the_lisp_libraries_of_the_image(nix):

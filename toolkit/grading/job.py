@@ -200,7 +200,11 @@ class JobReader:
             contents.read(given.stdin, "stdin"),
             _read_files(given, contents),
             _read_cases(given, contents),
-            Rule(given.compare, given.tolerance and Tolerance(**vars(given.tolerance)), given.ignore_case),
+            Rule(
+                given.compare,
+                Tolerance(**vars(given.tolerance)) if given.tolerance else None,
+                given.ignore_case,
+            ),
             self._checker(given.checker, contents) if given.checker else None,
             given.fail_fast,
             given.meta,

@@ -154,7 +154,8 @@ def read_source(path: Path, root: Path) -> Source:
 
 def rule_for(flags: list[str]) -> Rule:
     """Return the rule that does what the default validator does with these flags."""
-    bounds, words = {}, iter(flags)
+    bounds: dict[str, float] = {}
+    words = iter(flags)
     for word in words:
         if match := re.fullmatch("float_(?:(absolute|relative)_)?tolerance", word):
             try:

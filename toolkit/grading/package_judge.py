@@ -105,9 +105,9 @@ class Judge:
         own = {"cpu_time": limit, "timeout": 3 * limit + 1, "stack": min(memory // 2, MAX_STACK)}
         limits = runtimes.find(source.lang).limits_for(Limits(**{**own, "memory": memory, **self._flags}))
         for group in package.groups:
-            checker = (validator := package.validator) and Program(
-                validator.lang, validator.code, VALIDATOR_LIMITS, validator.files, group.flags
-            )
+            checker = None
+            if judge := package.validator:
+                checker = Program(judge.lang, judge.code, VALIDATOR_LIMITS, judge.files, group.flags)
             job = Job(
                 id=0,
                 program=Program(source.lang, source.code, limits),

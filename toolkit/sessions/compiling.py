@@ -4,9 +4,10 @@ The invariant: the host keeps the binary, and sends it anew with each run. So no
 """
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from toolkit.backends.base import Mount, Workspace
 from toolkit.errors import InputError, ToolkitError
@@ -19,9 +20,6 @@ from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.units import KIB, MIB, format_size
 
-if TYPE_CHECKING:
-    from toolkit.sessions.interpreter import Interpreter
-
 # The limit that matters is CPU time, so that a busy machine does not turn a sound program into a failure.
 LIMITS = Limits(timeout=300, cpu_time=60, memory="1G", disk="512M", pids=128, max_output=64 * KIB)
 MAX_BINARY = 64 * MIB
@@ -29,6 +27,16 @@ MAX_SOURCES, MAX_SOURCE_BYTES, MAX_SOURCE_DEPTH = 1000, 32 * MIB, 4
 _BINARY = "/tmp/program"
 _NOT_SEARCHED = (".git", ".venv", "node_modules", "target")
 _versions: dict[tuple[object, ...], str | None] = {}
+
+
+class Compiler(Protocol):
+    """An `Interpreter` that was made from a `compiler_spec`, and has not been used."""
+
+    spec: SandboxSpec
+
+    def run(self, request: Request) -> tuple[Result, Any]: ...
+
+    def transfer(self) -> AbstractContextManager[Transfer]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,9 +117,9 @@ def sources_in(runtime: Runtime, work: Transfer) -> dict[str, bytes]:
 
 
 def compile_source(
-    compiler: "Interpreter", source: bytes, files: Mapping[str, bytes], origin: Request | None = None
+    compiler: Compiler, source: bytes, files: Mapping[str, bytes], origin: Request | None = None
 ) -> Compiled:
-    """`compiler` is unused, and has a `compiler_spec`. Interrupting `origin` stops it."""
+    """Interrupting `origin` stops the compiler."""
     runtime = compiler.spec.runtime
     name = f"main{runtime.extensions[0]}"
     while name in files:
@@ -124,7 +132,7 @@ def compile_source(
     request = _RunCompiler([word.replace("{file}", name).replace("{binary}", _BINARY) for word in words])
     if origin:
         request.origin, request.raised = origin, origin.raised
-    ran = compiler.run(request).result
+    ran = compiler.run(request)[0]
     said = (ran.stdout + ran.stderr).strip()
     if ran.status == "interrupted":
         return Compiled(_result(ran, status="interrupted", reason="The compiler was interrupted."))
@@ -163,9 +171,9 @@ def _failure(ran: Result, said: str, reason: str) -> Compiled:
     return Compiled(_result(ran, status="compile_error", error=Error("CompileError", said), reason=reason))
 
 
-def _version(compiler: "Interpreter", backend: str) -> str | None:
+def _version(compiler: Compiler, backend: str) -> str | None:
     spec = compiler.spec
     if (key := (spec.runtime, backend, spec.workspace.image)) not in _versions:
-        said = compiler.run(RunCommand(spec.runtime.compile["version"])).result.stdout
+        said = compiler.run(RunCommand(spec.runtime.compile["version"]))[0].stdout
         _versions[key] = said.partition("\n")[0][:100] or None
     return _versions[key]

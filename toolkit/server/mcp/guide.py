@@ -53,12 +53,18 @@ def _furnishing(workspaces: Mapping[str, Workspace], can_install: bool) -> list[
     return [*lines, f"Only the operator can add {packages}mounts (--mount)."]
 
 
+def _compiled(config: Config) -> list[str]:
+    names = ", ".join(runtime.name for runtime in config.runtimes if runtime.compile)
+    return [f"{names}: compiled. Give a whole program each time; only its files last."] if names else []
+
+
 def _facts(config: Config, limits: str) -> list[str]:
     return [
         "Runs code in sandboxes. Each language has its own session, which keeps its definitions "
         + (_LASTING_WORK if config.work else "and its files in /work between calls."),
         f"Languages: {', '.join(runtime.name for runtime in config.runtimes)}.",
         *(f"{runtime.name}: {runtime.hint}" for runtime in config.runtimes if runtime.hint),
+        *_compiled(config),
         f"Limits: {limits}.",
         *_furnishing(config.workspaces, bool(config.allow_install)),
         "Leave `session` out, unless you want a second, separate session (give any name), or an answer gives "
