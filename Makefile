@@ -23,7 +23,7 @@ run: install ## Evaluate code in a sandbox, in each language
 # With COVERAGE=yes, `test` records coverage, and `test-slow` adds its own and judges the sum.
 test: lint ## Run the linters and the quick tests, which need no engine (ARGS go to pytest)
 	@scripts/packages.sh run test
-	.venv/bin/toolkit build --backend bubblewrap python lua javascript lisp
+	.venv/bin/toolkit build --backend bubblewrap python lua javascript lisp bash
 	$(PYTEST) -m "not slow" $(if $(COVERAGE),--cov --cov-report= --cov-fail-under=0) $(ARGS)
 
 test-slow: test-setup ## Run the tests that `make test` leaves out

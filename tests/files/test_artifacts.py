@@ -4,6 +4,7 @@ import base64
 import json
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 
@@ -120,7 +121,8 @@ def test_a_plain_evaluation_loads_none_of_this():
     code = "import sys, toolkit; toolkit.evaluate('python', '1', backend='bubblewrap'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split()
     assert "toolkit.sandbox.connection" in loaded
-    late = ("files", "artifacts", "workspace", "work_folder", "backends.mounts", "backends.layers")
+    late = ("files", "sandbox.workspace", "backends.mounts", "host_calls", "grading")
+    assert all(find_spec(f"toolkit.{name}") for name in late)
     assert not {f"toolkit.{name}" for name in late} & set(loaded)
 
 
