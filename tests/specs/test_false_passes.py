@@ -35,6 +35,10 @@ def test_a_reply_that_breaks_the_protocol_fails_unless_the_test_opts_out(tmp_pat
         result(content=[{"type": "image"}]),
         result(content=[{"type": "image", "data": "not base64!", "mimeType": "image/png"}]),
         result(content=[{"type": "video"}]),
+        *(
+            result(content=[{"type": "text", "text": "", "annotations": {"lastModified": moment}}])
+            for moment in ("2025-01-01 10:00:00Z", "2025-01-01T10:00:00+0100", "2025-01-01t10:00:00z")
+        ),
         result(isError="true"),
         result(structuredContent=None),
         result() | {"jsonrpc": "1.0"},
@@ -110,6 +114,7 @@ ECHO = tool("echo", echo("a"))
         (ECHO, serving(HELLO='{"capabilities": {}}'), "does not declare"),
         (ECHO, serving([*TOOLS, {"name": "bare"}]), "tools/list breaks"),
         (ECHO, serving([*TOOLS, TOOLS[0]]), "have one name"),
+        (ECHO, serving([TOOLS[1], TOOLS[0] | {"outputSchema": OBJECT | {"$ref": "#/$defs/a"}}]), "nowhere"),
         (
             ECHO,
             serving([TOOLS[1] | {"inputSchema": OBJECT | {"properties": {"a": {"type": "str"}}}}]),
@@ -131,6 +136,11 @@ def test_a_fault_outside_any_reply_fails_the_run(tmp_path, tests, server, said):
     assert said in verdicts(run)["protocol"].failures[0].message
 
 
+def test_a_message_with_a_byte_order_mark_is_broken(tmp_path):
+    marked = {"name": "a", "input": {"line": '\ufeff{"jsonrpc": "2.0", "method": "notifications/x"}'}}
+    assert "broken message" in run_spec(tmp_path, tool("raw", marked))["a"].failures[0].message
+
+
 def test_a_server_that_exits_between_tests_fails_the_run(tmp_path):
     waits = echo("b", setup=[{"command": "sleep", "args": [0.5]}])
     run = run_file(
@@ -143,7 +153,10 @@ def field(path, **rules):
     return {"expected": {"fields": [{"path": path, **rules}]}}
 
 
+COPY = [{"type": "text", "text": json.dumps(DATA)}]
 IDLE = {
+    "only in the text": field("$.tags[0]", value="a")
+    | {"input": result(content=COPY, structuredContent={"tags": []})},
     "none of its properties": {"expected": {"schema": {"properties": {"items": {"type": "string"}}}}},
     "is in the value at $.items[*]": {
         "expected": {"structured_schema": {"properties": {"items": {"items": {"properties": {"nmae": {}}}}}}}
@@ -169,6 +182,8 @@ SCRIPTS = {
     "called": "assert len(context.result.structuredContent.items()) == 3",
 }
 SOUND = {
+    "copy": field("$.tags[0]", value="a") | {"input": result(content=COPY, structuredContent=DATA)},
+    "wrapped": field("$.tags[0]", value="a") | {"input": result(content=COPY, structuredContent={"a": 1})},
     "each": field("$.tags", each={"pattern": "^[ab]$"}),
     "absent": field("$.items[?@.id == 3].name", absent=True),
     "filter": field("$.items[?@.name].name", value="pen"),

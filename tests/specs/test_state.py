@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -75,8 +76,11 @@ def test_a_failed_setup_skips_the_tests_and_still_tears_down(tmp_path, log):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("during", ["test", "test's teardown", "spec's teardown"])
-def test_ctrl_c_lets_the_teardown_finish(tmp_path, log, during):
+@pytest.mark.parametrize(
+    ("during", "stop"),
+    [("test", "INT"), ("test's teardown", "INT"), ("spec's teardown", "INT"), ("test", "HUP")],
+)
+def test_a_signal_lets_the_teardown_finish(tmp_path, log, during, stop):
     def pause(where):
         return [log.command("now", "sleep 1")] if during == where else []
 
@@ -87,9 +91,10 @@ def test_ctrl_c_lets_the_teardown_finish(tmp_path, log, during):
         "teardown": [*pause("test's teardown"), log.call("test")],
     }
     spec = write_spec(tmp_path, tool("sleep", test), teardown=[*pause("spec's teardown"), log.call("spec")])
-    with subprocess.Popen([TOOLKIT, "spec", "run", spec], stdout=subprocess.DEVNULL) as process:
+    command = ["env", "--default-signal=HUP", TOOLKIT, "spec", "run", spec]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         wait_until(lambda: "now" in log.words, "the moment to interrupt")
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.Signals[f"SIG{stop}"])
     assert (process.returncode, [word for word in log.words if word != "now"]) == (130, ["test", "spec"])
 
 
@@ -118,13 +123,26 @@ def test_variables(tmp_path, log, monkeypatch):
         ),
     ]
     where = tool("env", {"name": "temp", "input": {"name": "DIR"}, "expected": says("${run.temp}")})
+    names = ["PIN", "UNSET"]
     server, made = SERVER | {"env": {"DIR": "${run.temp}"}}, log.command("${run.temp}", 'touch "$1/file"')
-    found = run_spec(tmp_path, tool("echo", *tests), where, server=server, setup=[made])
+    found = run_spec(tmp_path, tool("echo", *tests), where, server=server, setup=[made], pass_env=names)
     assert [name for name, status in statuses(found).items() if status != "passed"] == ["failed"]
     assert (log.words[1], os.path.exists(log.words[0])) == ("made", False)
     assert found["env"].request["params"]["arguments"] == {"text": "[env PIN] [env UNSET] ${env.PIN}"}
     with pytest.raises(SpecError, match="UNSET is not set"):
-        run_spec(tmp_path, tool("echo", echo("a", "${env.UNSET}")))
+        run_spec(tmp_path, tool("echo", echo("a", "${env.UNSET}")), pass_env=names)
+
+
+def test_a_variable_that_pass_env_does_not_list_stays_as_it_is_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("PIN", "7x")
+    text = "${env.PIN} $${env.PIN} ${env.UNSET} ${env.UNSET:-none}"
+    same = {"fields": [{"path": "$[0].text", "pattern": f"^{re.escape(text)}$"}]}
+    in_server = tool("env", {"name": "server", "input": {"name": "TEXT"}, "expected": same})
+    in_input = tool("echo", echo("input", text, expected=same))
+    run = run_file(write_spec(tmp_path, in_input, in_server, server=SERVER | {"env": {"TEXT": text}}))
+    assert statuses(verdicts(run)) == {"input": "passed", "server": "passed"}
+    for warnings in (verdicts(run)["input"].warnings, run.suites[0].warnings):
+        assert sorted(warning.split()[-1] for warning in warnings) == ["PIN", "UNSET"]
 
 
 def test_answers_and_what_was_asked(tmp_path):

@@ -70,7 +70,8 @@ def run(
 
     async def until_stopped() -> None:
         task = asyncio.create_task(runner.run_jobs(jobs, outcome, options))
-        for number in (signal.SIGINT, signal.SIGTERM):
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        for number in (signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])):
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
         await task
 

@@ -1,6 +1,7 @@
 """A server that we start: one JSON message a line, each way."""
 
 import asyncio
+import codecs
 import contextlib
 import json
 import os
@@ -84,9 +85,9 @@ class Stdio(asyncio.SubprocessProtocol):
 
     def _deliver(self, line: bytes) -> None:
         try:
-            self._listener.receive(line)
+            self._listener.receive(line.decode())  # Clients read UTF-8 alone, with no byte order mark.
         except ValueError as error:
-            if line.startswith(b"{") and b'"jsonrpc"' in line:
+            if line.removeprefix(codecs.BOM_UTF8).startswith(b"{") and b'"jsonrpc"' in line:
                 self._listener.lost(f"the server sent a broken message: {error}")
             elif not self._strayed:
                 self._strayed = True

@@ -10,7 +10,7 @@ from typing import Any
 
 from toolkit.mcp_client.reply import Reply
 from toolkit.specs import paths
-from toolkit.specs.checks import CaptureRule, Checks, Exchange, Judgement, Outcomes, Rule, same
+from toolkit.specs.checks import CaptureRule, Checks, Exchange, FieldRules, Judgement, Outcomes, Rule, same
 from toolkit.specs.fields import check_extra_fields, check_field
 from toolkit.specs.results import Failure
 
@@ -69,6 +69,13 @@ def _declared_input(rule: Rule, arguments: dict[str, Any]) -> Outcomes:
         yield "the tool accepted an input that does not fit its own inputSchema"
 
 
+def _field(check: FieldRules, reply: Reply) -> Outcomes:
+    path = check.path
+    yield from check_field(check, list(paths.roots(reply, path.value)))
+    if not check.absent and paths.only_in_text(reply, path.value):
+        yield f"line {path.line}: {path.value} is only in the text; the structured content lacks it"
+
+
 def _errors(checks: Checks, reply: Reply) -> Iterator[Failure]:
     text = reply.error_message
     if checks.error.value != (text is not None):
@@ -123,8 +130,7 @@ def _steps(checks: Checks, exchange: Exchange, captured: dict[str, Any]) -> Iter
     if checks.input_schema and reply.error_message is None:
         yield checks.input_schema, _declared_input(checks.input_schema, exchange.arguments)
     for each in checks.fields:
-        candidates = list(paths.roots(reply, each.path.value))
-        yield each.rules.get("pattern", each.path), check_field(each, candidates)
+        yield each.rules.get("pattern", each.path), _field(each, reply)
     for each in checks.asked:
         yield each.path, check_field(each, [exchange.asked])
     for rule in checks.schemas:

@@ -367,6 +367,8 @@ class Spec(Section):
     description: Text = ""
     capabilities: Capabilities = Field(default_factory=Capabilities)
     server: Server
+    pass_env: list[Name] = Field(default_factory=list)
+    """The variables of the environment that ${env.NAME} may read."""
     snapshot: FileName = ""
     """A file, relative to the spec, that the server's tool list must match."""
     setup: list[Step] = Field(default_factory=list)

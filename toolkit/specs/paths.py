@@ -61,6 +61,17 @@ def find(reply: Reply, path: str) -> list[Match]:
     return search(roots(reply, path), path)
 
 
+def only_in_text(reply: Reply, path: str) -> bool:
+    """Whether a path starts in the structured content, but is found only in the text's copy of that."""
+    compiled = compile_path(path)
+    if not isinstance(compiled, jsonpath.JSONPath) or "structuredContent" not in reply.whole:
+        return False
+    structured, *text = reply.returned
+    start = jsonpath.JSONPath(env=compiled.env, segments=list(compiled.segments)[:1])
+    found = find(reply, path) if text and _matches(start, structured) else []
+    return bool(found) and found[0].root is text[0] and not _matches(compiled, structured)
+
+
 def _names_one_child(segment: object) -> bool:
     return isinstance(segment, JSONPathChildSegment) and all(
         isinstance(selector, NameSelector | IndexSelector) for selector in segment.selectors

@@ -40,9 +40,9 @@ _LEVEL: Schema = {"enum": ["debug", "info", "notice", "warning", "error", "criti
 
 _ICON = _object({"src": _TEXT}, mimeType=_TEXT, sizes=_list(_TEXT), theme={"enum": ["light", "dark"]})
 _ABOUT = {"title": _TEXT, "description": _TEXT, "icons": _list(_ICON)}
-_ANNOTATIONS = _object(
-    audience=_list(_ROLE), priority=_FRACTION, lastModified=_TEXT | {"format": "date-time"}
-)
+# The TypeScript client takes fewer forms here than it does for a tool's own `date-time`.
+_MOMENT = _TEXT | {"format": "date-time", "pattern": r"^.{10}T.*(Z|[+-]\d\d:\d\d)$"}
+_ANNOTATIONS = _object(audience=_list(_ROLE), priority=_FRACTION, lastModified=_MOMENT)
 _RESOURCE_KEYS = _ABOUT | {"mimeType": _TEXT, "annotations": _ANNOTATIONS}
 _RESOURCE = _with_meta({"uri": _TEXT, "name": _TEXT}, size=_INTEGER, **_RESOURCE_KEYS)
 _CONTENTS = _with_meta({"uri": _TEXT}, mimeType=_TEXT) | {

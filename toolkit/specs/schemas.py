@@ -97,6 +97,18 @@ def mistake(schema: dict[str, Any]) -> tuple[str, Any] | None:
     return None
 
 
+def dangling_ref(schema: dict[str, Any]) -> str | None:
+    """Return a `$ref` that points to a part of this schema which is not there."""
+    root = Resource.from_contents(schema, default_specification=DRAFT202012)
+    for part, resolver in _parts(root, Registry().resolver_with_root(root)):
+        if isinstance(ref := part.get("$ref"), str) and ref.startswith("#"):
+            try:
+                resolver.lookup(ref)
+            except (Unresolvable, ValueError, AttributeError, TypeError):
+                return ref
+    return None
+
+
 def unused_parts(schema: dict[str, Any], value: Any) -> Iterator[str]:
     """Describe each part of a schema that was applied to values in which it had nothing to look at."""
     resolver = Registry().resolver_with_root(Resource.from_contents(schema, DRAFT202012))

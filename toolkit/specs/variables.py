@@ -1,10 +1,11 @@
 """`${capture.NAME}`, `${env.NAME}` and `${run.NAME}` in inputs, steps, answers and expected values.
 
 Text is filled in one pass, so a value that came from a server is never searched for variables.
+`${env.NAME}` is also Maven's and Jenkins's spelling, so it is plain text unless `pass_env` lists the name.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from toolkit.mcp_client.reply import as_string
@@ -35,6 +36,21 @@ def uses(kind: str, value: Any, at: Location) -> Iterator[tuple[str, Location]]:
                 yield name.removeprefix(f"{kind}."), here
 
 
+def is_variable(use: str, pass_env: Collection[str]) -> bool:
+    """`use` is what stands between the braces."""
+    return not use.startswith("env.") or use.removeprefix("env.").partition(":-")[0] in pass_env
+
+
+def not_passed(templates: Iterable[tuple[Any, Location]], pass_env: Collection[str]) -> dict[str, Location]:
+    """Return a warning, and its place, for each `${env.NAME}` whose name `pass_env` does not list."""
+    found = ((use.partition(":-")[0], at) for template in templates for use, at in uses("env", *template))
+    return {
+        f"${{env.{name}}} stays as it is written, because 'pass_env' does not list {name}": at
+        for name, at in found
+        if name not in pass_env
+    }
+
+
 def lookalikes(value: Any) -> list[str]:
     """Return what looks like a variable, and will stay as it is written."""
     found = (name for text, _ in texts(value, ()) for name in _LOOKALIKE.findall(_USE.sub("", text)))
@@ -42,12 +58,14 @@ def lookalikes(value: Any) -> list[str]:
 
 
 def escaped(value: Any) -> Any:
-    """Return the value as it must be written for `fill` to give it back."""
+    """Return the value as it must be written for `fill` to give it back, in a spec with no `pass_env`."""
     if isinstance(value, dict):
         return {key: escaped(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [escaped(inner) for inner in value]
-    return _USE.sub(lambda use: f"${use[0]}", value) if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return _USE.sub(lambda use: f"${use[0]}" if is_variable(use[2], ()) else use[0], value)
 
 
 def named(captured: Mapping[str, Any]) -> dict[str, Any]:
@@ -55,16 +73,22 @@ def named(captured: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fill(value: Any, known: Mapping[str, Any]) -> Any:
-    """`known` has keys such as `capture.id`. A use that is the whole text keeps the value's type."""
+    """`known` has `pass_env`, and keys such as `capture.id`. A use that is the whole text keeps its type."""
     if isinstance(value, dict):
         return {key: fill(inner, known) for key, inner in value.items()}
     if isinstance(value, list):
         return [fill(inner, known) for inner in value]
     if not isinstance(value, str):
         return value
+
+    def read(use: re.Match[str]) -> Any:
+        if not is_variable(use[2], known.get("pass_env", ())):
+            return use[0]
+        return use[0][1:] if use[1] else known[use[2]]
+
     try:
-        if (whole := _USE.fullmatch(value)) and not whole[1]:
-            return known[whole[2]]
-        return _USE.sub(lambda use: use[0][1:] if use[1] else as_string(known[use[2]]), value)
+        if whole := _USE.fullmatch(value):
+            return read(whole)
+        return _USE.sub(lambda use: as_string(read(use)), value)
     except KeyError as error:
         raise NotCaptured(f"${{{error.args[0]}}} has no value yet") from None

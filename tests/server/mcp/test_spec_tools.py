@@ -59,6 +59,7 @@ def test_a_spec_from_a_caller_runs_no_command_and_reads_no_variable(client, root
     text = f"""
         name: x
         server: {{command: x, args: ["${{NOT_SET}}"]}}
+        pass_env: [PATH, NOT_SET]
         setup: [{{command: touch, args: ["{root}/started"]}}]
         error_tests: [{{name: a, tool: t, input: {{a: "${{env.PATH}} ${{env.NOT_SET}}"}}}}]
     """

@@ -16,7 +16,7 @@ def idle_checks(case: Case) -> Iterator[str]:
     checks = case.checks
     inputs = [case.test.input, *(action.step.input for action in (*case.setup, *case.teardown))]
     for name in variables.lookalikes(inputs):
-        yield f"${{{name}}} in the input is sent as it is written; a variable is ${{env.NAME}}"
+        yield f"${{{name}}} in the input is sent as it is written; see 'pass_env' for variables"
     for field in checks.all_fields:
         for name, rule in field.rules.items():
             always = name == "pattern" and _ALWAYS_FOUND.fullmatch(rule.value)

@@ -92,7 +92,7 @@ def _suite(document: Document, folder: Path | None) -> Suite:
         case.setup = expectations.actions(test.setup, (*at, "setup"))
         case.teardown = expectations.actions(test.teardown, (*at, "teardown"))
         case.mime_type = spec.resources[int(at[1])].mime_type if kind == "resource" else ""
-        case.warnings = list(idle_checks(case))
+        case.warnings = [*idle_checks(case), *variables.not_passed(case.templates(), spec.pass_env)]
         answers.check(test.answers, (*at, "answers"), findings)
         cases.append(case)
     answers.check(spec.answers, ("answers",), findings)
@@ -108,8 +108,12 @@ def _suite(document: Document, folder: Path | None) -> Suite:
     if not cases:
         findings.warn((), "the spec has no tests")
     locations = {name: at for name, (_, at) in scripts.items()}
-    warnings = sorted(set(findings.warnings), key=lambda problem: (problem.line, problem.message))
-    return Suite(spec, document, folder or Path(), cases, locations, warnings, setup, teardown)
+    suite = Suite(spec, document, folder or Path(), cases, locations, [], setup, teardown)
+    shared = [(spec.server.model_dump(), ("server",)), *suite.templates()]
+    for message, at in variables.not_passed(shared, spec.pass_env).items():
+        findings.warn(at, message)
+    suite.warnings = sorted(set(findings.warnings), key=lambda problem: (problem.line, problem.message))
+    return suite
 
 
 def _check_whole(spec: Spec, cases: list[Case], shared: list[Action], findings: Findings) -> None:
@@ -120,7 +124,7 @@ def _check_whole(spec: Spec, cases: list[Case], shared: list[Action], findings: 
         findings.warn(("test_config", "max_concurrency"), message)
     for action in shared:
         for name in variables.lookalikes(action.step.input):
-            findings.warn(action.at, f"${{{name}}} is sent as it is written; a variable is ${{env.NAME}}")
+            findings.warn(action.at, f"${{{name}}} is sent as it is written; see 'pass_env' for variables")
     used = {
         name for case in cases for it in (case.test, case.test.expected) for name in it.validation_scripts
     }

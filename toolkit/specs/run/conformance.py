@@ -91,7 +91,8 @@ class Conformance:
         return entries
 
     def _add(self, entries: dict[str, Any], entry: dict[str, Any], group: str) -> None:
-        from toolkit.specs.schemas import mistake  # The import is slow, so it waits for the server's start.
+        # The import is slow, so it waits for the server's start.
+        from toolkit.specs.schemas import dangling_ref, mistake
 
         name = entry["name"]
         if name in entries:
@@ -105,6 +106,10 @@ class Conformance:
                 path, message = f"$.{group}[{name!r}].{key}{wrong[0][1:]}", "is not valid in a JSON Schema"
                 self._client.note(Failure("protocol", message, self._line, path, "JSON Schema", wrong[1]))
                 del entry[key]
+            elif key == "outputSchema" and (ref := dangling_ref(entry[key])):
+                # The TypeScript client compiles every outputSchema, and so can list no tool at all.
+                path, message = f"$.{group}[{name!r}].{key}", "has a $ref that leads nowhere"
+                self._client.note(Failure("protocol", message, self._line, path, "a part of it", ref))
 
     def with_declared(self, checks: Checks, entry: dict[str, Any] | None, line: int) -> Checks:
         given, returned = ((entry or {}).get(key) for key in ("inputSchema", "outputSchema"))

@@ -27,7 +27,7 @@ ROOTS_WAIT = 1
 
 
 class Subject:
-    def __init__(self, suite: Suite, target: Target, known: Mapping[str, str]) -> None:
+    def __init__(self, suite: Suite, target: Target, known: Mapping[str, Any]) -> None:
         self._suite, self._target, self._known = suite, target, known
         self._config = suite.spec.test_config
         self._warnings: list[str] = []

@@ -4,6 +4,7 @@ import os
 import re
 import socket
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from toolkit.mcp_client.redaction import Redactor
@@ -13,7 +14,7 @@ from toolkit.specs.document import Location
 from toolkit.specs.findings import Findings
 from toolkit.specs.suite import Case, Suite
 
-_VARIABLE = re.compile(r"\$(\$?)\{(?:env\.)?(run\.temp|run\.port|[A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(r"\$(\$?)\{(env\.)?(run\.temp|run\.port|[A-Za-z_]\w*)(?::-([^}]*))?\}")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
@@ -23,12 +24,13 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def resolve(suite: Suite, cases: Iterable[Case] = (), temp: str = "temp") -> tuple[Target, dict[str, str]]:
+def resolve(suite: Suite, cases: Iterable[Case] = (), temp: str = "temp") -> tuple[Target, dict[str, Any]]:
     """Return the server, and the values of the `env.` and `run.` variables that these tests can use.
 
     Raises SpecError for a variable that is not set, or a value that cannot be used.
     """
     server, findings = suite.spec.server, Findings(suite.document)
+    pass_env = suite.spec.pass_env
     secrets: list[tuple[str, str]] = []
     known = {"run.temp": temp}
     if any(variables.uses("run", suite.document.data, ())):
@@ -51,13 +53,16 @@ def resolve(suite: Suite, cases: Iterable[Case] = (), temp: str = "temp") -> tup
     for template in templates:
         for use, where in variables.uses("env", *template):
             name, has_default, default = use.partition(":-")
-            known[f"env.{use}"] = environment(name, default if has_default else None, where, "env.")
+            if name in pass_env:
+                known[f"env.{use}"] = environment(name, default if has_default else None, where, "env.")
 
     def expand(text: str, *at: str | int) -> str:
         here: Location = ("server", *at)
 
         def read(use: re.Match[str]) -> str:
-            escaped, name, default = use.groups()
+            escaped, prefix, name, default = use.groups()
+            if prefix and name not in pass_env:
+                return use[0]
             return use[0][1:] if escaped else known.get(name) or environment(name, default, here)
 
         if "\0" in text:
@@ -102,4 +107,4 @@ def resolve(suite: Suite, cases: Iterable[Case] = (), temp: str = "temp") -> tup
         Redactor(secrets, list(server.env.values())),
         wait_for_url=True,
     )
-    return target, known
+    return target, {**known, "pass_env": pass_env}
