@@ -423,3 +423,12 @@ def test_a_store_of_format_1_is_upgraded_at_the_first_write_and_keeps_its_proces
         before = int(later.send("old", evaluation("seen"), dry=True).output)
         assert later.send("old", evaluation(code, clock={"height": 2})).output == f"{before}pong"
         assert connection.execute("PRAGMA user_version").fetchone() == (2,)
+
+
+def test_aos_respells_tags_until_that_is_turned_off_as_the_manual_says(ao):
+    show = "print(tostring(m['TTL-Seconds']) .. ' ' .. tostring(m['Ttl-Seconds']))"
+    process = ao.new(code=f"Handlers.add('show', 'Show', function(m) {show} end)")
+    message = Message(parse_tags(["Action=Show", "TTL-Seconds=900"]))
+    assert ao.send(process, message).output == "nil 900"
+    ao.value(process, "Utils.normalize = function(name) return name end")
+    assert ao.send(process, message).output == "900 nil"

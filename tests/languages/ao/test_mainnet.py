@@ -108,6 +108,12 @@ def test_what_mainnet_cannot_take_is_not_sent(ao, units, wallet_file):
     for action, words in [
         (lambda: ao.send(ao.process, Message([("Target", "x")])), "cannot be a tag"),
         (lambda: ao.spawn(Message([("path", "/x")])), "cannot be a tag"),
+        (lambda: ao.send(ao.process, Message([("Type", "Order")])), "cannot be a tag"),
+        (lambda: ao.send(ao.process, Message([("Variant", "red")])), "cannot be a tag"),
+        (lambda: ao.send(ao.process, Message([("Push-Mode", "async")])), "cannot be a tag"),
+        (lambda: ao.send(ao.process, Message([("App.Version", "1")])), "cannot have a dot"),
+        (lambda: ao.send(ao.process, Message([("Count+integer", "1")])), "cannot have a dot"),
+        (lambda: ao.spawn(Message([("First Name", "A")])), "cannot have a dot"),
         (lambda: ao.send(ao.process, Message([("A", "1"), ("a", "2")])), "only once"),
         (lambda: ao.send(ao.process, Message(clock={"height": 5})), "its own clock"),
         (lambda: ao.send(ao.process, Message(data=wallet_file.read_text())), "private key"),
@@ -117,6 +123,14 @@ def test_what_mainnet_cannot_take_is_not_sent(ao, units, wallet_file):
         with pytest.raises(InputError, match=words):
             action()
     assert units.requests("node") == []
+
+
+def test_a_tag_in_any_case_replaces_a_default_of_the_spawn(ao, units):
+    given = {"authority": "a" * 43, "Execution-Device": "lua@5.3a", "NAME": "theirs"}
+    ao.spawn(Message([*given.items()]), "mine")
+    tags = ans104.verified(b64decode(units.requests("node")[-1]["body"])).tags
+    for name, value in given.items():
+        assert [tags[sent] for sent in tags if sent.lower() == name.lower()] == [value]
 
 
 def test_the_most_tags_that_are_allowed_can_be_signed(ao):

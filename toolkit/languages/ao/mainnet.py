@@ -4,6 +4,7 @@ A node finds a result by the message's slot, its number in the process. So the s
 """
 
 import re
+from dataclasses import replace
 
 from toolkit.errors import InputError
 from toolkit.languages.ao.failures import Failure
@@ -15,6 +16,20 @@ from toolkit.languages.ao.relay import Relay
 # aoconnect and HyperBEAM mix tags with a request's own fields. These would be dropped, or steer the request.
 _RESERVED_TAGS = {"path", "method", "target", "anchor", "data", "dryrun", "slot", "device", "body"}
 _RESERVED_TAGS |= {"signing-format", "accept-bundle", "accept-codec", "require-codec", "codec-device"}
+_RESERVED_TAGS |= {"type", "variant", "data-protocol", "push-mode"}
+# A tag replaces one of a spawn's defaults only in the same spelling. In another, the node would get both.
+_SPAWN_DEFAULTS = {
+    name.lower(): name
+    for name in (
+        "Authority",
+        "Module",
+        "Name",
+        "Scheduler",
+        "execution-device",
+        "push-device",
+        "scheduler-device",
+    )
+}
 
 
 def _check_tags(message: Message) -> None:
@@ -22,6 +37,9 @@ def _check_tags(message: Message) -> None:
     for name, _ in message.tags:
         if name.lower() in _RESERVED_TAGS:
             raise InputError(f"On mainnet, {name} is a field of the request and cannot be a tag. Rename it.")
+        # HyperBEAM reads `2.name` as a field for one step of the path, and `name+type` as a typed value.
+        if re.search("[.+ ]", name):
+            raise InputError(f"On mainnet, a tag's name cannot have a dot, a plus or a space: {name!r:.60}.")
         if name.lower() in seen:
             raise InputError(f"On mainnet, the tag {name!r:.60} can be given only once, in any case.")
         seen.add(name.lower())
@@ -31,6 +49,8 @@ class MainnetProcesses(NetworkProcesses):
     def spawn(self, message: Message, name: str | None = None) -> Outcome:
         self._check(message)
         _check_tags(message)
+        tags = [(_SPAWN_DEFAULTS.get(tag.lower(), tag), value) for tag, value in message.tags]
+        message = replace(message, tags=tags)
         where = {"module": self._relay.module, "scheduler": self._relay.scheduler}
         signed = self._sign(
             "node", "node-sign-spawn", message, message.fields({"Name": check_name(name)}) | where
