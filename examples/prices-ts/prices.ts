@@ -1,0 +1,4 @@
+// An example with a bug to fix. See docs/guides/agent.md.
+export function discounted(price: number, percent: number): number {
+  return price - percent;
+}
