@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from toolkit import runtimes
 from toolkit.backends.base import to_stderr
 from toolkit.errors import InputError, ToolkitError
 from toolkit.runtimes import Runtime
@@ -44,9 +45,13 @@ class Allowed:
         return cls(tuple(names))
 
     def check(self, runtime: Runtime, packages: Iterable[str]) -> None:
-        if self.names is None or (runtime.name, "*") in self.names:
+        if self.names is None:
             return
-        allowed = {bare_name(runtime, name) for lang, name in self.names if lang == runtime.name}
+        # As with `--with`, a language also takes the entries of the one that it extends.
+        listed = [name for lang, name in self.names if runtimes.find(lang).folder in runtime.folders]
+        if "*" in listed:
+            return
+        allowed = {bare_name(runtime, name) for name in listed}
         if refused := [name for name in packages if bare_name(runtime, name) not in allowed]:
             raise InputError(
                 f"This server does not allow {', '.join(refused):.300} for {runtime.name}, so nothing was "
