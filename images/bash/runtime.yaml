@@ -10,6 +10,12 @@ min_memory: 24M
 min_pids: 4
 host:
   programs: {bash: bash}
+search:
+  PYTHONPATH:  # The same rule as Python's, for the `python` that a script runs.
+    folder: [/toolkit/supervisor/mounted, "{mount}", "{mount}/src"]
+    marker: __init__.py
+    marked: [/toolkit/supervisor/mounted, "{parent}"]
+    file: [/toolkit/supervisor/mounted, "{parent}"]
 prompt:
   lexer: bash
   skip: '(?s)<<-? *([''"]?)(\w+)\1[^\n]*\n(?:.*?\n)??\t*\2(?=\n|\Z)|(?<![^\s;])#[^\n]*|\\[^\n]|''[^'']*''|"(\\.|[^"\\])*"|(?<![^\s;])case\s.*?[\s;]esac\b'

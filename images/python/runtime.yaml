@@ -35,10 +35,10 @@ search:
   # A folder with __init__.py is itself the package. Any other holds packages, perhaps under src/.
   # The first entry makes a copy that the user is working in win over the mount.
   PYTHONPATH:
-    folder: [/toolkit/runtime/mounted, "{mount}", "{mount}/src"]
+    folder: [/toolkit/supervisor/mounted, "{mount}", "{mount}/src"]
     marker: __init__.py
-    marked: [/toolkit/runtime/mounted, "{parent}"]
-    file: [/toolkit/runtime/mounted, "{parent}"]
+    marked: [/toolkit/supervisor/mounted, "{parent}"]
+    file: [/toolkit/supervisor/mounted, "{parent}"]
   PYTHONUSERBASE: {packages: [/toolkit/packages]}
 packages:
   path: /toolkit/packages

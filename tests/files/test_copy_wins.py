@@ -41,6 +41,21 @@ def test_python_imports_the_copy_in_use(copied, command, used):
     assert used in copied.eval(f"os.system({command!r})").stdout
 
 
+def test_python_in_bash_finds_the_mount_and_prefers_the_copy(backend, tmp_path):
+    make(tmp_path, {"src/shop/__init__.py": ""})
+    with Session("bash", backend=backend, mounts=[f"{tmp_path}:/app"]) as session:
+        found = session.eval(f"python -c '{TEST}'; cp -r /app a; cd a; python -c '{TEST}'").stdout
+    assert found.split() == ["/app/src/shop/__init__.py", "/work/a/src/shop/__init__.py"]
+
+
+def test_a_command_in_the_default_language_says_whose_copy_it_used(tmp_path):
+    with serve("--backend", "bubblewrap", "--mount", f"{tmp_path}:/app:copy") as client:
+        assert "own copy" not in client.call("run-command", command="true").text
+        client.call("put-file", lang="lua", path="/app/a", content="")
+        assert "none of the changes made in lua" in client.call("run-command", command="true").text
+        assert "own copy" not in client.call("run-command", command="true", lang="python").text
+
+
 def test_lua_requires_the_module_in_work(tmp_path):
     make(tmp_path, {"m.lua": "return 'mount'"})
     with Session("lua", backend="bubblewrap", mounts=[tmp_path]) as session:
@@ -50,7 +65,9 @@ def test_lua_requires_the_module_in_work(tmp_path):
 
 def test_git_works_in_a_copy_mount(backend, tmp_path):
     with Session("python", backend=backend, mounts=[f"{tmp_path}:/app:copy"]) as session:
-        assert session.eval("import os; os.system('cd /app && git init -q && git status')").values == ["0"]
+        commit = "git commit -q --allow-empty -m a"
+        line = f"git init -q && {commit} && git config user.name Own && {commit} && git log --format=%an"
+        assert session.exec(line, cwd="/app").stdout == "Own\nsandbox\n"
 
 
 @pytest.mark.slow

@@ -152,6 +152,9 @@ def test_a_missing_module_says_how_to_get_it(lang, code, advice):
         (["js:a-b", "js:@s/c"], "javascript", "@s/c@1", True),
         (["js:a-b"], "javascript", "a.b", False),
         (["js:a"], "python", "a", False),
+        (["js:a"], "typescript", "a", True),
+        (["js:*"], "typescript", "a", True),
+        (["ts:a"], "javascript", "a", False),
     ],
 )
 def test_the_operator_can_list_the_allowed_names(flags, lang, name, is_allowed):

@@ -150,6 +150,16 @@ def test_an_unsafe_or_wrong_folder_is_refused(tmp_path, monkeypatch, work, mount
         Session("python", work=work, mounts=[mount])
 
 
+@pytest.mark.parametrize("searched", ["modules", "programs"])
+def test_the_host_runs_nothing_from_the_folder(tmp_path, monkeypatch, searched):
+    if searched == "modules":
+        monkeypatch.syspath_prepend(tmp_path / "out")
+    else:
+        monkeypatch.setenv("PATH", str(tmp_path / "out/.venv/bin"), prepend=":")
+    with pytest.raises(InputError, match="the toolkit relies on"):
+        Session("python", work=tmp_path / "out")
+
+
 def test_the_settings_cannot_be_in_the_folder():
     with pytest.raises(InputError, match="the toolkit relies on"):
         Session("python", work=settings.config_path().parent)

@@ -227,7 +227,7 @@ def test_a_search_path_of_the_users_own_is_kept(tmp_path):
     result = evaluate(
         "python", code, backend="bubblewrap", mounts=[f"{tmp_path}:/p"], env={"PYTHONPATH": "/q"}
     )
-    assert result.values == ["'/toolkit/runtime/mounted:/p:/p/src:/q'"]
+    assert result.values == ["'/toolkit/supervisor/mounted:/p:/p/src:/q'"]
 
 
 @pytest.mark.parametrize(

@@ -18,10 +18,7 @@ ENVIRONMENT = {
     "HOME": "/work",
     "LANG": "C.UTF-8",
     "USER": "sandbox",
-    # /work and mounts can belong to another user, and git would then refuse a repository there.
-    "GIT_CONFIG_COUNT": "1",
-    "GIT_CONFIG_KEY_0": "safe.directory",
-    "GIT_CONFIG_VALUE_0": "*",
+    "GIT_CONFIG_SYSTEM": "/toolkit/supervisor/gitconfig",
 }
 HOSTNAME = "sandbox"
 LAYERS = "/toolkit/layers"

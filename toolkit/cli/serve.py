@@ -117,7 +117,7 @@ def serve(
         allowed_hosts=tuple(map(parse_host_name, allow_host or ())),
     )
     chosen(config)
-    folders.check(config, token_file, iris_env)
+    folders.check(config, token_file, iris_env, servers.connect)
     if not address and (token_file or allow_host):
         raise InputError("--token-file and --allow-host need --http.")
     if print_config is None:

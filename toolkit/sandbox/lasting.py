@@ -5,6 +5,7 @@ resolves a path through it, and keeps nothing there that it later trusts.
 """
 
 import os
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -53,6 +54,8 @@ def read_work(given: object, mounts: Iterable[Mount]) -> str:
         raise InputError(f"work must be the path of a folder, such as 'out', not {given!r:.60}.")
     work = os.path.realpath(os.path.expanduser(text))
     refuse_inside(work, [settings.config_path(), settings.cache_dir(), settings.data_dir()])
+    # The host would run a module or a program that code left in one of these places.
+    refuse_inside(work, [__file__, *map(os.path.abspath, [*sys.path, *os.get_exec_path()])])
     for mount in mounts:
         _check_mount(mount, work)
     try:

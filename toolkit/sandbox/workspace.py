@@ -229,8 +229,5 @@ def configure(config: dict[str, Any], runtime: Runtime, workspace: Workspace, di
         m.target for m in workspace.mounts if m.copied or (m.writable and os.path.isdir(m.source))
     ]
     config["copies"] = workspace.copies
-    if workspace.copies and "GIT_CONFIG_COUNT" not in env:
-        # A copy's top folder may belong to root, and git refuses a repository that another user owns.
-        env.update(GIT_CONFIG_COUNT="1", GIT_CONFIG_KEY_0="safe.directory", GIT_CONFIG_VALUE_0="*")
     if workspace.work:
         config.update(lasting_work=True, work_limit=disk, counts_old_files=workspace.counts_old_files)

@@ -20,17 +20,18 @@ def account_of(token: str) -> str:
     return f"client-{hashlib.sha256(token.encode()).hexdigest()[:16]}"
 
 
-def check(config: Config, *own_files: Path | None) -> None:
+def check(config: Config, token_file: Path | None, *own_files: Path | None) -> None:
     """Refuse a work folder that would show clients the server's files, or each other's."""
     if work := config.work:
-        refuse_inside(work, [*config.specs, config.ao_network, *own_files])
+        refuse_inside(work, [*config.specs, config.ao_network, token_file, *own_files])
         mounts = {mount.source for each in config.workspaces.values() for mount in each.mounts}
         for source in mounts if config.folder_per_client else ():
-            if Path(work).is_relative_to(source):
-                raise InputError(
-                    f"The mount {source} holds the work folder, so clients could read each other's files. "
-                    "Place them apart."
-                )
+            for name, path in (("work folder", work), ("token file", token_file)):
+                if path and Path(os.path.realpath(path)).is_relative_to(source):
+                    raise InputError(
+                        f"The mount {source} holds the {name}, so clients could read each other's files. "
+                        "Place them apart."
+                    )
 
 
 def _remove_if_empty(folder: str) -> None:

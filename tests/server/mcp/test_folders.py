@@ -87,9 +87,16 @@ def test_clients_without_a_token_do_not_share_a_folder(tmp_path):
 
 @pytest.mark.parametrize(
     ("flags", "said"),
-    [(["--specs", "{}/out/specs"], "relies on"), (["--http", "0", "--mount", "{}"], "each other's files")],
+    [
+        (["--specs", "{}/out/specs"], "relies on"),
+        (["--connect", "{}/out/servers.json"], "relies on"),
+        (["--http", "0", "--mount", "{}"], "holds the work folder"),
+        (["--http", "0", "--mount", "{}/app", "--token-file", "{}/app/tokens"], "holds the token file"),
+    ],
 )
 def test_a_server_refuses_a_folder_that_exposes_it(tmp_path, flags, said):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/tokens").write_text(TOKENS[0])
     assert (
         said in run_cli("serve", "--work", str(tmp_path / "out"), *(f.format(tmp_path) for f in flags)).stderr
     )
