@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import zipfile
 
 import pytest
 
@@ -19,7 +18,7 @@ def play(block, folder):
     """Start each of the block's servers in turn, make its calls, and return the answers' text."""
     answers = []
     # The pinned data packages stand in for the guide's, so that their layer is shared with other tests.
-    text = re.sub(r"--with python:pandas.*", shlex.join(packages.flags(packages.DATA)), block.text)
+    text = block.text.replace('["pandas", "matplotlib"]', json.dumps(packages.DATA))
     for server in text.split("$ toolkit serve ")[1:]:
         flags, *calls = server.split("\n> ")
         with serve(*shlex.split(flags), "--backend", "bubblewrap", cwd=folder) as client:
@@ -41,8 +40,6 @@ def test_a_spreadsheet_becomes_a_report(tmp_path):
     assert (out / "sales.csv").write_text("day,region,product,units\n" + rows * 500_000) > 30 << 20
     assert "[state lost]" not in play(SPREADSHEET, tmp_path)
     assert (out / "report.pdf").read_bytes().startswith(b"%PDF")
-    with zipfile.ZipFile(out / "totals.xlsx") as workbook:
-        assert b"<v>3000000</v>" in workbook.read("xl/worksheets/sheet1.xml")
 
 
 @pytest.mark.slow

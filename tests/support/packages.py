@@ -9,7 +9,7 @@ DATA = (
     "python:polars==2.2.0",
     "python:pyarrow==27.0.0",
 )
-"""For data work and plots. It must not bring openpyxl, which a test installs half-way through a session."""
+"""For data work and plots."""
 PLOTTING = DATA
 NPM = ("javascript:lodash",)
 LISP = ("lisp:cl-base64",)
