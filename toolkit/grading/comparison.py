@@ -7,11 +7,14 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Context, Decimal
 from typing import Protocol
 
 _SHOWN = 40
 _PIECE = 1 << 16
 _MAX_NUMBER = 4096
+# Doubles cannot tell large whole numbers apart, so they would pass a wrong one. These digits can.
+_DECIMALS = Context(prec=_MAX_NUMBER, traps=[])
 _TOKEN = re.compile(rb"\S+")
 _NUMBER = re.compile(rb"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?")
 
@@ -110,10 +113,10 @@ class _LineEnds:
         return b"\n".join(line.rstrip() for line in text.split(b"\n"))
 
 
-def _number(token: bytes) -> float | None:
-    """Python's `float` would also take `nan`, `inf` and `1_0`."""
-    if len(token) <= _MAX_NUMBER and _NUMBER.fullmatch(token) and math.isfinite(number := float(token)):
-        return number
+def _number(token: bytes) -> Decimal | None:
+    """Python's own parsers would also take `nan`, `inf` and `1_0`."""
+    if len(token) <= _MAX_NUMBER and _NUMBER.fullmatch(token) and math.isfinite(float(token)):
+        return _DECIMALS.create_decimal(token.decode())
     return None
 
 
@@ -123,7 +126,7 @@ class _Numbers:
     def __init__(self, expected: bytes, tolerance: Tolerance) -> None:
         self._expected: Iterator[bytes] = (token[0] for token in _TOKEN.finditer(expected))
         self._longest = max(len(expected), _MAX_NUMBER)
-        self._tolerance = tolerance
+        self._absolute, self._relative = Decimal(str(tolerance.absolute)), Decimal(str(tolerance.relative))
         self._unfinished = bytearray()
         self._count = 0
         self._difference: str | None = None
@@ -154,13 +157,13 @@ class _Numbers:
         wanted = next(self._expected, b"")
         if self._difference or got == wanted:
             return
-        right, number, allowed = _number(wanted), _number(got), self._tolerance
-        if (
-            right is None
-            or number is None
-            or abs(number - right) > max(allowed.absolute, allowed.relative * abs(right))
-        ):
+        right, number = _number(wanted), _number(got)
+        if right is None or number is None or not self._is_near(number, right):
             self._difference = f"Token {self._count}: expected {_shown(wanted)}, got {_shown(got)}."
+
+    def _is_near(self, number: Decimal, right: Decimal) -> bool:
+        distance = _DECIMALS.subtract(number, right).copy_abs()
+        return distance <= self._absolute or distance <= _DECIMALS.multiply(self._relative, right.copy_abs())
 
 
 class _IgnoringCase:
