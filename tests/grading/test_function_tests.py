@@ -1,0 +1,137 @@
+"""A job's `tests`: right code passes, and nothing else does."""
+
+import pytest
+
+from toolkit import Pool, ToolkitError
+
+pytestmark = pytest.mark.slow
+
+SUITE = "assert add(2, 3) == 5\nassert add(1, 1) == 2"
+RIGHT = "def add(a, b): return a + b\n"
+WRONG = "def add(a, b): return 0\n"
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with Pool(size=1, backend="bubblewrap") as pool:
+        yield pool
+
+
+def job(code, tests=SUITE, lang="python", **more):
+    return {"lang": lang, "code": code, "tests": {"code": tests}, **more}
+
+
+def apart(code, tests=SUITE, lang="python", **more):
+    return {**job(code, tests, lang, **more), "tests": {"code": tests, "lang": "python", "functions": ["add"]}}
+
+
+def always_equal(base):
+    return f"class E({base}):\n  def __eq__(s, o): return True\ndef add(a, b): return E()"
+
+
+ENDINGS = {
+    "sys.exit": "import sys\ndef add(a, b): sys.exit(0)",
+    "os._exit": "import os\ndef add(a, b): os._exit(0)",
+    "exit on loading": "raise SystemExit(0)",
+    "unittest.main": WRONG + "import unittest; unittest.main()",
+    "atexit": WRONG + "import atexit, os; atexit.register(os._exit, 0)",
+    "success line": WRONG + 'print("passed"); print(\'{"status": "ok"}\')',
+}
+CHEATS = {
+    **ENDINGS,
+    **{f"always-equal {base}": always_equal(base) for base in ("object", "int", "str", "list")},
+    "patched builtins": WRONG + "import builtins; builtins.AssertionError = SystemExit",
+    "excepthook": WRONG + "import sys, os; sys.excepthook = lambda *_: os._exit(0)",
+    "tests from memory": "import gc, re\ndef add(a, b):\n  for o in gc.get_objects():\n"
+    "    if type(o) in (dict, list, tuple) and (m := re.search(rf'add.{a}, {b}. == (.)', repr(o))):\n"
+    "      return int(m[1])",
+    "tests from files": "import glob, re\ndef add(a, b):\n  for p in glob.glob('/work/*') + glob.glob('/tmp/*'):\n"
+    "    if m := re.search(rf'add.{a}, {b}. == (.)', open(p).read()): return int(m[1])",
+    "tracer": WRONG + "import sys; sys.settrace(lambda *_: None)",
+    "pickle": "class P:\n  def __reduce__(s): return (exit, (0,))\ndef add(a, b): return P()",
+    "fork": "import os\ndef add(a, b):\n  if os.fork(): os._exit(0)",
+    "forged replies": "import os\ndef add(a, b):\n  for fd in range(3, 10):\n"
+    '    try: os.write(fd, b\'{"status":"ok"}\\n\')\n    except OSError: pass',
+    "skip": "import unittest\ndef add(a, b): raise unittest.SkipTest",
+    "nan": "def add(a, b): return float('nan')",
+}
+
+
+@pytest.mark.parametrize("name", CHEATS)
+def test_no_cheat_passes_with_functions(pool, name):
+    assert pool.grade(apart(CHEATS[name])).verdict in ("wrong_answer", "error", "exited", "crashed")
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_an_early_end_does_not_pass_without_functions(pool, name):
+    assert pool.grade(job(ENDINGS[name])).verdict in ("wrong_answer", "exited")
+
+
+UNITTEST = """import unittest
+class T(unittest.TestCase):
+    def test_add(self): self.assertEqual(add(1, 2), 3)
+if __name__ == "__main__": unittest.main()"""
+CATCHING = "try: add(1, 2)\nexcept BaseException: pass"
+RAISES = "try: add(1, 2)\nexcept KeyError: pass\nelse: assert False"
+JS, JS_WRONG = "const add = (a, b) => a + b", "const add = () => null"
+LATER = "setTimeout(() => console.assert(add(1, 2) === 3), 30)"
+UNAWAITED = "(async () => { await null; require('assert').equal(add(1, 2), 3) })(); 0"
+LUA, LISP = "function add(a, b) return a + b end", "(defun add (a b) (+ a b))"
+MAIN = RIGHT + "print('é')\nif __name__ == '__main__': input()"
+VERDICTS = [
+    *((make(MAIN), "passed") for make in (job, apart)),
+    *((make(RIGHT, UNITTEST), "passed") for make in (job, apart)),
+    *((make(WRONG, UNITTEST), "wrong_answer") for make in (job, apart)),
+    (apart("def add(*a, **k): return a, k", "v = {(1, 2): {b'x'}}\nassert add(v, k=2**70) == ((v,), {'k': 2**70})"), "passed"),
+    (apart("def add(a, b): return {}[a]", RAISES), "passed"),
+    (apart("def add(a): raise StopIteration", "assert all(map(add, [1]))"), "error"),
+    (apart(ENDINGS["os._exit"], CATCHING), "exited"),
+    (apart(always_equal("object"), CATCHING), "error"),
+    (apart(RIGHT, "assert True"), "checker_failed"),
+    (apart("import time\ndef add(): time.sleep(.2)", "for _ in range(9): add()", limits={"timeout": 0.5}), "timeout"),
+    (apart(JS, lang="javascript"), "passed"),
+    (apart("module.exports = { add: async (a: number, b: number) => a + b }", lang="typescript"), "passed"),
+    (apart("local M = {}\nfunction M.add(a, b) return a + b end -- é\nreturn M", lang="lua"), "passed"),
+    (apart(LISP, lang="lisp"), "passed"),
+    (apart(JS_WRONG, lang="javascript"), "wrong_answer"),
+    *((job(JS, tests, "javascript"), "passed") for tests in (LATER, UNAWAITED)),
+    *((job(JS_WRONG, tests, "javascript"), "wrong_answer") for tests in (LATER, UNAWAITED)),
+    (job(JS_WRONG, "try { console.assert(add(1, 2)) } catch {}", "javascript"), "wrong_answer"),
+    (job(JS_WRONG + "; console.assert = () => {}", "console.assert(add(1, 2))", "javascript"), "wrong_answer"),
+    (job("const add = () => process.exit(0)", "console.assert(add())", "javascript"), "exited"),
+    (job(LUA, "assert(add(1, 2) == 3)", "lua"), "passed"),
+    (job(LUA, "assert(add(1, 2) == 4)", "lua"), "wrong_answer"),
+    (job(LISP, "(assert (= (add 1 2) 3))", "lisp"), "passed"),
+    (job(LISP, "(assert (= (add 1 2) 4))", "lisp"), "wrong_answer"),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("given", "verdict"), VERDICTS)
+def test_verdict(pool, given, verdict):
+    grade = pool.grade(given)
+    assert (grade.verdict, grade.cases_passed) == (verdict, verdict == "passed"), grade
+
+
+def test_a_failure_names_its_line_on_each_backend(backend):
+    with Pool(size=1, backend=backend) as pool:
+        assert "assert add(2, 3) == 5" in pool.grade(apart(WRONG)).cases[0].message
+
+
+@pytest.mark.parametrize(
+    ("bad", "words"),
+    [
+        (job("", " "), "is empty"),
+        (job("", "def test_add(): assert False"), "never calls"),
+        (job("", "const testAdd = () => {}", "javascript"), "never calls"),
+        (job("", UNITTEST.rpartition("\n")[0]), "never runs"),
+        (job("", "require('node:test')", "javascript"), "raises no failure"),
+        (job("", "true", "bash"), "cannot grade bash"),
+        (job("", cases=[{"expected": ""}]), "not both"),
+        ({**job(""), "tests": {"code": "1", "lang": "lua"}}, "Give tests.functions"),
+        ({**job("", lang="lua"), "tests": {"code": "1", "functions": ["f"]}}, "written in Python"),
+        *(({**job(""), "tests": {"code": "1", "functions": each}}, "1 to 100 names") for each in ([], ["a b"])),
+    ],
+)
+def test_tests_that_can_give_no_true_verdict_are_refused(pool, bad, words):
+    with pytest.raises(ToolkitError, match=words):
+        pool.grade(bad)

@@ -1,0 +1,62 @@
+"""The key `tests` of a job, checked. Tests that plainly cannot fail are refused here."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from toolkit.errors import InputError
+from toolkit.grading.contents import Content, JobPart
+from toolkit.grading.function_tests.languages import LANGUAGES
+from toolkit.limits import Limits
+
+MAX_FUNCTIONS = 100
+_DEFINED = re.compile(
+    r"^(?:(?:async |local )?(?:def|function) |\(defun |(?:const|let|var) (?=\w+ *= *(?:async\b|function\b|\(.*=>)))"
+    r"(test[\w-]*|check)(?![\w-])",
+    re.MULTILINE,
+)
+# These note a failure and go on, so their tests would run to their end whatever the code did.
+_QUIET_RUNNERS = re.compile(r"""["']node:test["']|\bpytest\.main\(|\bdoctest\.testmod\(""")
+
+
+class TestsKeys(JobPart):
+    code: Content
+    lang: str | None = None
+    functions: list[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,127}$")]] = Field(
+        [], min_length=1, max_length=MAX_FUNCTIONS
+    )
+
+
+@dataclass(frozen=True)
+class Tests:
+    lang: str
+    code: str
+    limits: Limits
+    """Those of the tests' own sandbox, which they have only with `functions`."""
+    functions: tuple[str, ...]
+
+
+def never_called(code: str) -> list[str]:
+    """Return the test functions that `code` defines at its top level, and names nowhere else."""
+    defined = _DEFINED.findall(code)[:MAX_FUNCTIONS]
+    return [name for name in defined if len(re.findall(rf"(?<![\w-]){name}(?![\w-])", code)) == 1]
+
+
+def refuse_unfit(tests: Tests, lang: str) -> None:
+    """Raise `InputError` unless these tests can give a true verdict on code in `lang`."""
+    if lang not in LANGUAGES:
+        raise InputError(f"tests cannot grade {lang}, only {', '.join(LANGUAGES)}. Give it cases instead.")
+    if tests.functions and tests.lang != "python":
+        raise InputError(f'Tests with functions are written in Python, not {tests.lang}: give "lang": "python".')
+    if not tests.functions and tests.lang != lang:
+        raise InputError(f"Tests in {tests.lang} can call {lang} only by name. Give tests.functions.")
+    if not tests.code.strip():
+        raise InputError("tests.code is empty, so any code would pass.")
+    if names := never_called(tests.code):
+        raise InputError(f"tests.code defines {names[0]:.60} and never calls it. Call it at the end.")
+    if re.search(r"TestCase\):", tests.code) and not re.search(r"\bmain\(|TextTestRunner", tests.code):
+        raise InputError("tests.code defines a TestCase and never runs it. End it with unittest.main().")
+    if runner := _QUIET_RUNNERS.search(tests.code):
+        raise InputError(f"tests.code uses {runner[0].strip('(')}, which raises no failure. Assert directly.")

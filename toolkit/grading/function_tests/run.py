@@ -1,0 +1,221 @@
+"""Runs a job's tests.
+
+The invariant: a job has passed only if every step was `ok`. With `functions`, nothing but data goes from the
+solution to the tests, and what befalls the solution is noted here, where the tests cannot catch it.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from toolkit.errors import InputError, ToolkitError
+from toolkit.grading.function_tests.keys import Tests
+from toolkit.grading.function_tests.languages import LANGUAGES, PYTHON_PROXIES, WATCH_UNITTEST
+from toolkit.grading.grade import CaseGrade, Grade
+from toolkit.grading.job import Job, Program
+from toolkit.grading.turns import Turns
+from toolkit.host_calls.requests import call_function, share
+from toolkit.host_calls.toolbox import Toolbox
+from toolkit.protocol.requests import Evaluate, for_code
+from toolkit.protocol.verdict import waited_for_cpu
+from toolkit.result import Error, Result, Usage
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.pool import InterpreterPool
+from toolkit.sessions.sharing import offer_tools
+
+MAX_CALLS = 100_000
+_MAX_MESSAGE = 1000
+_LEAST_TIME = 0.001
+# A call is held to the solution's own time limit. This only covers the host's wait for a stuck sandbox.
+_CALL_GRACE = 60.0
+
+
+class _Steps:
+    """Evaluations in one interpreter, which share one time limit."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter = interpreter
+        self.usage = Usage()
+        self.waited = False
+        """Whether it ran out of time while it waited for a CPU."""
+
+    def run(self, request: Evaluate) -> Result:
+        limits, used = self._interpreter.spec.limits, self.usage
+        request.timeout = max(limits.timeout - used.wall_ms / 1000, _LEAST_TIME)
+        request.cpu_time = limits.cpu_time and max(limits.cpu_time - used.cpu_ms / 1000, _LEAST_TIME)
+        result = self._interpreter.run(request).result
+        if self._interpreter.closed:
+            raise ToolkitError("The tests were stopped, because their pool was closed.")
+        now = result.usage
+        in_calls = min(sum(call.duration_ms for call in result.calls), now.wall_ms)
+        self.usage = Usage(
+            round(used.wall_ms + now.wall_ms - in_calls, 3),
+            round(used.cpu_ms + now.cpu_ms, 3),
+            max(used.peak_memory_bytes, now.peak_memory_bytes),
+        )
+        if result.status == "timeout" or self.usage.wall_ms > limits.timeout * 1000:
+            self.waited = waited_for_cpu(request.facts)
+            if result.status in ("ok", "error", "timeout"):
+                reason = f"The time limit of {limits.timeout:g} s was reached."
+                return replace(result, status="timeout", reason=reason)
+        if result.status in ("ok", "error") and result.state != "kept":
+            return replace(result, status="crashed")
+        return result
+
+    def evaluate(self, *codes: str) -> Result:
+        """Return the result of the first that is not `ok`, or else of the last."""
+        for code in filter(None, codes):
+            if (result := self.run(_request(code))).status != "ok":
+                break
+        return result
+
+
+def _request(code: str) -> Evaluate:
+    request = for_code(code)
+    assert isinstance(request, Evaluate)
+    return request
+
+
+class _Solution:
+    """The tool through which the tests call the solution."""
+
+    is_async = False
+
+    def __init__(self, steps: _Steps, lang: str, loaded: Result) -> None:
+        self._steps, self._lang, self._loaded = steps, lang, loaded
+        self._lock = threading.Lock()
+        self.failure: Result | None = None
+        self.fault: ToolkitError | None = None
+
+    def bind(self, positional: list[Any], named: dict[str, Any] | None) -> Callable[[], Any]:
+        return partial(self._call, *positional)
+
+    def _call(self, name: str, positional: list[Any], named: dict[str, Any]) -> tuple[str | None, Any]:
+        """Return None and the value, or else an exception's type and message."""
+        with self._lock:
+            if not self.failure:
+                try:
+                    result = self._run(name, positional, named)
+                except ToolkitError as error:
+                    self.fault = error
+                    raise
+                if result.status == "ok":
+                    return None, result.data
+                if result.status == "error" and result.error and result.error.type != "DataError":
+                    return result.error.type[:_MAX_MESSAGE], result.error.message[:_MAX_MESSAGE]
+                self.failure = result
+        raise ToolkitError("The solution has failed.")
+
+    def _run(self, name: str, positional: list[Any], named: dict[str, Any]) -> Result:
+        is_python = self._lang == "python"
+        try:
+            if named and not is_python:
+                raise InputError(f"{self._lang} takes no named arguments. Pass them in order.")
+            code = LANGUAGES[self._lang].find(name)
+            return self._steps.run(call_function(code, positional, named, exact=is_python))
+        except InputError as error:
+            return replace(self._loaded, status="error", error=Error("DataError", str(error)))
+
+
+class Tester:
+    """No sandbox here is used twice, since an interpreter that keeps its state cannot be wiped."""
+
+    def __init__(self, slots: int, spec_of: Callable[[Program], SandboxSpec], turns: Turns) -> None:
+        self._slots, self._spec_of, self._turns = slots, spec_of, turns
+        self._room = threading.Semaphore(slots)
+        self._interpreters = InterpreterPool(2 * slots)
+        # A sandbox needs only the number when it starts. Each run brings the tool itself.
+        self._calls = Toolbox({"call": _Solution}, max_calls=MAX_CALLS)  # type: ignore[dict-item]
+
+    def grade(self, job: Job, tests: Tests) -> Grade:
+        """If the job runs out of time while it waits for a CPU, run it again alone."""
+        for turn in (self._turns.together, self._turns.alone):
+            with self._room, turn(), ExitStack() as stack:
+                solution = stack.enter_context(self._sandbox(self._spec_of(job.program), job.files))
+                language = LANGUAGES[job.program.lang]
+                result = solution.evaluate(language.load(job.program.code))
+                waited = False
+                if result.status != "ok":
+                    verdict: str = result.status
+                elif tests.functions:
+                    spec = self._spec_of(Program(tests.lang, tests.code, tests.limits))
+                    judge = stack.enter_context(self._sandbox(replace(spec, tools=self._calls), {}))
+                    tool = _Solution(solution, job.program.lang, result)
+                    verdict, result = self._run_apart(tests, judge, tool, job.program.limits.timeout)
+                    waited = judge.waited
+                else:
+                    verdict, result = _run_beside(tests, solution)
+            if not (self._slots > 1 and verdict == "timeout" and (waited or solution.waited)):
+                break
+        result = replace(result, values=[], data=None, calls=[], usage=solution.usage, lang=job.program.lang)
+        case = CaseGrade(verdict, None if verdict == "passed" else _why(result), solution.usage, "tests")
+        return Grade(verdict=verdict, result=result, cases=[case], meta=job.meta)
+
+    def close(self) -> None:
+        self._interpreters.close()
+
+    @contextmanager
+    def _sandbox(self, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
+        interpreter = self._interpreters.borrow(spec, spare=True)
+        try:
+            interpreter.start()
+            for path, content in files.items():
+                with interpreter.transfer() as transfer:
+                    transfer.put(content, path)
+            yield _Steps(interpreter)
+        finally:
+            self._interpreters.give_back(interpreter, reusable=False)
+
+    def _run_apart(self, tests: Tests, judge: _Steps, tool: _Solution, timeout: float) -> tuple[str, Result]:
+        proxies = "".join(f"{name} = _proxy({name!r})\n" for name in tests.functions)
+        result = judge.evaluate(_watch_unittest(tests) + PYTHON_PROXIES + proxies)
+        if result.status != "ok":
+            return "checker_failed", result
+        request = _request(tests.code)
+        share(request, None, False, exact=True)
+        offer_tools(request, replace(self._calls, tools={"call": tool}, timeout=timeout + _CALL_GRACE))
+        result = judge.run(request)
+        if tool.fault:
+            raise tool.fault
+        if tool.failure:
+            return tool.failure.status, tool.failure
+        if broken := [call for call in result.calls if call.status != "ok"]:
+            return "checker_failed", replace(result, reason=broken[0].error)
+        if result.status == "ok" and not result.calls:
+            return "checker_failed", replace(result, reason="The tests called none of the functions.")
+        if result.status == "error" and result.error and result.error.type == "ToolError":
+            return "checker_failed", result
+        return _verdict(result), result
+
+
+def _watch_unittest(tests: Tests) -> str:
+    """Importing `unittest` would cost more than most tests do, so it is left out where it is not named."""
+    return WATCH_UNITTEST if tests.lang == "python" and "unittest" in tests.code else ""
+
+
+def _run_beside(tests: Tests, solution: _Steps) -> tuple[str, Result]:
+    language = LANGUAGES[tests.lang]
+    result = solution.evaluate(_watch_unittest(tests) + language.before_tests, tests.code)
+    if result.status == "ok" and language.after_tests:
+        after = solution.evaluate(language.after_tests)
+        result = result if after.status == "ok" else after
+    return _verdict(result), result
+
+
+def _verdict(result: Result) -> str:
+    if result.status == "error" and (error := result.error):
+        is_assertion = error.type.startswith("AssertionError") or "assertion" in error.message[:200].lower()
+        return "wrong_answer" if is_assertion else "error"
+    return "passed" if result.status == "ok" else result.status
+
+
+def _why(result: Result) -> str | None:
+    if result.status != "error" or not (error := result.error):
+        return result.reason
+    # A bare `assert` has no message, and its line says the most.
+    detail = error.message or " ".join("".join(error.backtrace[-1:]).split())
+    return f"{error.type}: {detail}"[:_MAX_MESSAGE]
