@@ -16,6 +16,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.grading import validators
 from toolkit.grading.comparison import Comparison
 from toolkit.grading.compilers import Compilers
+from toolkit.grading.function_tests.run import Tester
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Case, Job, Program
 from toolkit.grading.turns import Turns
@@ -80,16 +81,19 @@ class Machine:
         self._checkers = InterpreterPool(self.slots)
         self._compilers = Compilers(self.slots)
         self._turns = Turns()
+        self._tester = Tester(self.slots, self._spec, self._turns)
 
     def run(self, job: Job) -> dict[str, Any]:
         """Return the job's result line, less its id."""
-        if job.cases:
+        if job.cases or job.tests:
             return self.grade(job).to_dict()
         with self._compiled(job) as job:
             result = self._run(self._jobs, job.program, job.stdin, job.files)[0]
         return result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
 
     def grade(self, job: Job) -> Grade:
+        if job.tests:
+            return self._tester.grade(job, job.tests)
         with self._compiled(job) as job:
             return self._grade_cases(job)
 
@@ -108,7 +112,7 @@ class Machine:
 
     def close(self) -> None:
         """End the sandboxes. A job that is running raises `ToolkitError`."""
-        for pool in (self._jobs, self._checkers, self._compilers):
+        for pool in (self._jobs, self._checkers, self._compilers, self._tester):
             pool.close()
 
     def _spec(self, program: Program) -> SandboxSpec:

@@ -17,6 +17,7 @@ from toolkit.files.work_folder import clean
 from toolkit.grading import FORMAT
 from toolkit.grading.comparison import COMPARISONS, Rule, Tolerance
 from toolkit.grading.contents import Content, Contents, JobPart
+from toolkit.grading.function_tests.keys import MAX_FUNCTIONS, Tests, TestsKeys, refuse_unfit
 from toolkit.limits import Limits, chosen
 from toolkit.sessions.compiling import Compiled
 
@@ -32,6 +33,8 @@ _EXPECTED = {
     "limits": f"be an object with the keys {', '.join(limits.NAMES)}",
     "cases": f"be a list of 1 to {MAX_CASES:,} cases",
     "case": "be an object with the keys stdin, expected, name",
+    "tests": "be an object with the keys code, lang, functions",
+    "functions": f"be a list of 1 to {MAX_FUNCTIONS} names, of ASCII letters, digits and underscores",
     "compare": f"be {' or '.join(COMPARISONS)}",
     "checker": "be an object with the keys lang, code, files, convention, args",
     "convention": "be package, or be left out",
@@ -79,6 +82,7 @@ class Job:
     meta: Any
     digest: str
     """This changes with all that the job says or names, except its `meta`."""
+    tests: Tests | None = None
 
 
 class _ProgramKeys(JobPart):
@@ -132,6 +136,7 @@ class JobKeys(_KeysWithFiles):
     cases: list[_CaseKeys] = Field([], min_length=1, max_length=MAX_CASES, fail_fast=True)
     compare: str = Field("exact", pattern=f"^({'|'.join(COMPARISONS)})$")
     checker: _CheckerKeys | None = None
+    tests: TestsKeys | None = None
     fail_fast: bool = False
     tolerance: _ToleranceKeys | None = None
     ignore_case: bool = False
@@ -194,6 +199,8 @@ class JobReader:
         given, contents = _validate(line), Contents(self._root)
         asked = ((name, value) for name, value in vars(given.limits).items() if value is not None)
         own = tuple((name, limits.parse_limit(name, value, f"limits.{name}")) for name, value in asked)
+        # The tests are read first, so that the digest covers a file that holds them.
+        tests = self._tests(given.tests, given.lang, contents) if given.tests else None
         return Job(
             id_of(line),
             self._program(given, own, contents, "code"),
@@ -209,7 +216,15 @@ class JobReader:
             given.fail_fast,
             given.meta,
             contents.digest(json.dumps({**line, "id": None, "meta": None}, sort_keys=True)),
+            tests,
         )
+
+    def _tests(self, given: TestsKeys, lang: str, contents: Contents) -> Tests:
+        keys = _ProgramKeys.model_construct(lang=given.lang or lang, code=given.code)
+        program = self._program(keys, (), contents, "tests.code")
+        tests = Tests(program.lang, program.code, program.limits, tuple(given.functions))
+        refuse_unfit(tests, runtimes.find(lang).name)
+        return tests
 
     def _program(self, given: _ProgramKeys, own: _OwnLimits, contents: Contents, name: str) -> Program:
         runtime = runtimes.find(given.lang)
@@ -242,6 +257,8 @@ class JobReader:
 
 
 def _refuse_conflicts(given: dict[str, Any]) -> None:
+    if "tests" in given and (others := [key for key in ("cases", "stdin") if key in given]):
+        raise InputError(f"Give tests or {others[0]}, not both.")
     if "cases" not in given:
         for key in (*_RULE_KEYS, "checker", "fail_fast"):
             if key in given:

@@ -125,8 +125,8 @@ class Pool:
                 self._grading = JobReader(Limits(**self._limits), None), machine
         reader, machine = self._grading
         read = reader.read({**line, "meta": job.get("meta")})
-        if not read.cases:
-            raise InputError("There is nothing to grade the job by. Give it cases, or call `run` instead.")
+        if not (read.cases or read.tests):
+            raise InputError("There is nothing to grade the job by. Give it cases or tests, or call `run`.")
         return machine.grade(read)
 
     def session(
