@@ -22,7 +22,10 @@ def job(code, tests=SUITE, lang="python", **more):
 
 
 def apart(code, tests=SUITE, lang="python", **more):
-    return {**job(code, tests, lang, **more), "tests": {"code": tests, "lang": "python", "functions": ["add"]}}
+    return {
+        **job(code, tests, lang, **more),
+        "tests": {"code": tests, "lang": "python", "functions": ["add"]},
+    }
 
 
 def always_equal(base):
@@ -45,7 +48,8 @@ CHEATS = {
     "tests from memory": "import gc, re\ndef add(a, b):\n  for o in gc.get_objects():\n"
     "    if type(o) in (dict, list, tuple) and (m := re.search(rf'add.{a}, {b}. == (.)', repr(o))):\n"
     "      return int(m[1])",
-    "tests from files": "import glob, re\ndef add(a, b):\n  for p in glob.glob('/work/*') + glob.glob('/tmp/*'):\n"
+    "tests from files": "import glob, re\ndef add(a, b):\n"
+    "  for p in glob.glob('/work/*') + glob.glob('/tmp/*'):\n"
     "    if m := re.search(rf'add.{a}, {b}. == (.)', open(p).read()): return int(m[1])",
     "tracer": WRONG + "import sys; sys.settrace(lambda *_: None)",
     "pickle": "class P:\n  def __reduce__(s): return (exit, (0,))\ndef add(a, b): return P()",
@@ -82,13 +86,15 @@ VERDICTS = [
     *((make(MAIN), "passed") for make in (job, apart)),
     *((make(RIGHT, UNITTEST), "passed") for make in (job, apart)),
     *((make(WRONG, UNITTEST), "wrong_answer") for make in (job, apart)),
-    (apart("def add(*a, **k): return a, k", "v = {(1, 2): {b'x'}}\nassert add(v, k=2**70) == ((v,), {'k': 2**70})"), "passed"),
+    (apart("def add(*a, **k): return a, k",
+           "v = {(1, 2): {b'x'}}\nassert add(v, k=2**70) == ((v,), {'k': 2**70})"), "passed"),
     (apart("def add(a, b): return {}[a]", RAISES), "passed"),
     (apart("def add(a): raise StopIteration", "assert all(map(add, [1]))"), "error"),
     (apart(ENDINGS["os._exit"], CATCHING), "exited"),
     (apart(always_equal("object"), CATCHING), "error"),
     (apart(RIGHT, "assert True"), "checker_failed"),
-    (apart("import time\ndef add(): time.sleep(.2)", "for _ in range(9): add()", limits={"timeout": 0.5}), "timeout"),
+    (apart("import time\ndef add(): time.sleep(.2)", "for _ in range(9): add()",
+           limits={"timeout": 0.5}), "timeout"),
     (apart(JS, lang="javascript"), "passed"),
     (apart("module.exports = { add: async (a: number, b: number) => a + b }", lang="typescript"), "passed"),
     (apart("local M = {}\nfunction M.add(a, b) return a + b end -- é\nreturn M", lang="lua"), "passed"),
@@ -97,7 +103,7 @@ VERDICTS = [
     *((job(JS, tests, "javascript"), "passed") for tests in (LATER, UNAWAITED)),
     *((job(JS_WRONG, tests, "javascript"), "wrong_answer") for tests in (LATER, UNAWAITED)),
     (job(JS_WRONG, "try { console.assert(add(1, 2)) } catch {}", "javascript"), "wrong_answer"),
-    (job(JS_WRONG + "; console.assert = () => {}", "console.assert(add(1, 2))", "javascript"), "wrong_answer"),
+    (job(JS_WRONG + "; console.assert = () => {}", "console.assert(add())", "javascript"), "wrong_answer"),
     (job("const add = () => process.exit(0)", "console.assert(add())", "javascript"), "exited"),
     (job(LUA, "assert(add(1, 2) == 3)", "lua"), "passed"),
     (job(LUA, "assert(add(1, 2) == 4)", "lua"), "wrong_answer"),
@@ -129,7 +135,10 @@ def test_a_failure_names_its_line_on_each_backend(backend):
         (job("", cases=[{"expected": ""}]), "not both"),
         ({**job(""), "tests": {"code": "1", "lang": "lua"}}, "Give tests.functions"),
         ({**job("", lang="lua"), "tests": {"code": "1", "functions": ["f"]}}, "written in Python"),
-        *(({**job(""), "tests": {"code": "1", "functions": each}}, "1 to 100 names") for each in ([], ["a b"])),
+        *(
+            ({**job(""), "tests": {"code": "1", "functions": each}}, "1 to 100 names")
+            for each in ([], ["a b"])
+        ),
     ],
 )
 def test_tests_that_can_give_no_true_verdict_are_refused(pool, bad, words):

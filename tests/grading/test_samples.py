@@ -27,7 +27,8 @@ FORMATS = {
         [{"generation": "  return n / 2\n}"}, {"generation": "  return null\n}"}],
     ),
     "MultiPL-E": (
-        {"name": "half", "language": "py", "prompt": PROMPT, "tests": CHECK + "def test_check():\n    check(half)\ntest_check()"},
+        {"name": "half", "language": "py", "prompt": PROMPT,
+         "tests": CHECK + "def test_check():\n    check(half)\ntest_check()"},
         [{"completions": ["    return n // 2", "    return n"]}],
     ),
 }  # fmt: skip

@@ -72,9 +72,14 @@ def write_jobs(samples: Path, problems: Path | None, jobs: IO[str]) -> Samples:
             with _blaming(f"the problem {task:.60}"):
                 tests[task] = tests.get(task) or tests_for(known[task])
             several = record.get("completions")
-            for sample in [{"completion": each} for each in several] if isinstance(several, list) else [record]:
+            for sample in (
+                [{"completion": each} for each in several] if isinstance(several, list) else [record]
+            ):
                 job = job_for(known[task], tests[task], sample)
-                print(json.dumps({"id": _id(task, found.counts[task]), **job, "meta": {"task_id": task}}), file=jobs)
+                print(
+                    json.dumps({"id": _id(task, found.counts[task]), **job, "meta": {"task_id": task}}),
+                    file=jobs,
+                )
                 found.counts[task] += 1
                 found.without_functions += "functions" not in tests[task]
     if not found.counts:

@@ -27,7 +27,7 @@ _INTERRUPTED = render.EXIT_CODES["interrupted"]
 
 
 @contextmanager
-def _progress(
+def progress(
     name: str, out: Path | None, count: Callable[[], int | None]
 ) -> Iterator[Callable[[int, str | None], None]]:
     """Reports each line's fault, under a bar if there is a terminal that the results do not fill."""
@@ -39,11 +39,12 @@ def _progress(
     if not os.isatty(2) or (out is None and os.isatty(1)):
         yield report
         return
-    from rich import console, progress
+    from rich import console
+    from rich import progress as bars
 
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn())
+    columns = (bars.BarColumn(), bars.MofNCompleteColumn(), bars.TimeRemainingColumn())
     screen = console.Console(stderr=True, soft_wrap=True)
-    with progress.Progress(
+    with bars.Progress(
         *columns, console=screen, transient=True, redirect_stdout=False, refresh_per_second=4
     ) as bar:
         task = bar.add_task("", total=count())
@@ -55,7 +56,7 @@ def _progress(
         yield advance
 
 
-def _summarise(tally: "Tally", seconds: float) -> None:
+def summarise(tally: "Tally", seconds: float) -> None:
     total = tally.outcomes.total()
     earlier = f", {tally.earlier} of them from before" if tally.earlier else ""
     print(f"{format_count(total, 'result')} in {seconds:.1f} s{earlier}", file=sys.stderr)
@@ -116,13 +117,13 @@ def batch(
         resume=resume,
         overwrite=overwrite,
         notify=lambda text: to_stderr(printable(text)),
-        watch=partial(_progress, str(path or "stdin"), out),
+        watch=partial(progress, str(path or "stdin"), out),
     )
     code = tally.exit_code
     if error := tally.stopped_by:
         to_stderr(printable(str(error)) or "Interrupted.")
         code = error.exit_code if isinstance(error, ToolkitError) else _INTERRUPTED
-    _summarise(tally, monotonic() - began)
+    summarise(tally, monotonic() - began)
     if tally.resumable and code in (_INTERRUPTED, ToolkitError.exit_code):
         to_stderr(f"The results in {out} are safe. Give --resume to run the rest.")
     raise typer.Exit(code)

@@ -12,7 +12,13 @@ from toolkit.grading.function_tests.keys import never_called
 
 Record = dict[str, Any]
 
-_LANGUAGES = {"python": "python", "py": "python", "javascript": "javascript", "js": "javascript", "ts": "typescript"}
+_LANGUAGES = {
+    "python": "python",
+    "py": "python",
+    "javascript": "javascript",
+    "js": "javascript",
+    "ts": "typescript",
+}
 _FENCED = re.compile(r"^```[\w+#-]*[ \t]*\r?\n(.*?)(?:^```|\Z)", re.MULTILINE | re.DOTALL)
 # The usual runners import these for HumanEval-X's Python problems, some of which rely on it.
 _HUMANEVAL_X_IMPORTS = (
@@ -41,7 +47,9 @@ def _language(problem: Record) -> str:
     prefix = task_of(problem).partition("/")[0].lower()
     name = str(problem.get("language") or (prefix if "declaration" in problem else "python")).lower()
     if name not in _LANGUAGES:
-        raise InputError(f"Problems in {name:.60} cannot be graded: only Python, JavaScript and TypeScript can.")
+        raise InputError(
+            f"Problems in {name:.60} cannot be graded: only Python, JavaScript and TypeScript can."
+        )
     return _LANGUAGES[name]
 
 
@@ -121,6 +129,6 @@ def job_for(problem: Record, tests: Record, sample: Record) -> Record:
 
 
 def pass_at(k: int, tasks: Iterable[tuple[int, int]]) -> float:
-    """Return the unbiased estimate of pass@k. Each task is its number of samples, and of those that passed."""
+    """Estimate pass@k without bias. Each task is its number of samples, and of those that passed."""
     chances = [1 - comb(count - passed, k) / comb(count, k) for count, passed in tasks]
     return sum(chances) / len(chances)

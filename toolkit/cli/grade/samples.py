@@ -21,7 +21,8 @@ def samples(
     *,
     file: Annotated[Path, Argument(metavar="SAMPLES", help="A model's samples, one a line.")],
     problems: Annotated[
-        Path | None, Argument(metavar="[PROBLEMS]", help="Their problems, unless each sample holds its tests.")
+        Path | None,
+        Argument(metavar="[PROBLEMS]", help="Their problems, unless each sample holds its tests."),
     ] = None,
     k: Annotated[str, Option("-k", metavar="K,...", help="Which pass@k to print.")] = "1,10,100",
     out: Annotated[
@@ -45,7 +46,11 @@ def samples(
     from toolkit.grading.grader import Setup
 
     began, ks = monotonic(), [parse_count(each.strip(), "-k") for each in k.split(",")]
-    if out and out.exists() and any(each and each.exists() and out.samefile(each) for each in (file, problems)):
+    if (
+        out
+        and out.exists()
+        and any(each and each.exists() and out.samefile(each) for each in (file, problems))
+    ):
         raise InputError(f"{out} is one of the files to read. Give another --out.")
     if (resume and not out) or (out and out.exists() and not out.is_file()):
         raise InputError("--out must be a file of results, and --resume needs one.")
@@ -74,7 +79,10 @@ def samples(
             raise kind("There is no score, because some samples got no verdict. --out keeps the results.")
         scores = found.scores(results, ks)
     if count := found.without_functions:
-        print(f"{format_count(count, 'sample')} ran beside the tests, where cheating is possible.", file=sys.stderr)
+        print(
+            f"{format_count(count, 'sample')} ran beside the tests, where cheating is possible.",
+            file=sys.stderr,
+        )
     if count := found.problems_without_samples:
         print(f"The score leaves out {format_count(count, 'problem')} with no sample.", file=sys.stderr)
     if as_json:

@@ -13,7 +13,8 @@ from toolkit.limits import Limits
 
 MAX_FUNCTIONS = 100
 _DEFINED = re.compile(
-    r"^(?:(?:async |local )?(?:def|function) |\(defun |(?:const|let|var) (?=\w+ *= *(?:async\b|function\b|\(.*=>)))"
+    r"^(?:(?:async |local )?(?:def|function) |\(defun "
+    r"|(?:const|let|var) (?=\w+ *= *(?:async\b|function\b|\(.*=>)))"
     r"(test[\w-]*|check)(?![\w-])",
     re.MULTILINE,
 )
@@ -49,7 +50,9 @@ def refuse_unfit(tests: Tests, lang: str) -> None:
     if lang not in LANGUAGES:
         raise InputError(f"tests cannot grade {lang}, only {', '.join(LANGUAGES)}. Give it cases instead.")
     if tests.functions and tests.lang != "python":
-        raise InputError(f'Tests with functions are written in Python, not {tests.lang}: give "lang": "python".')
+        raise InputError(
+            f'Tests with functions are written in Python, not {tests.lang}: give "lang": "python".'
+        )
     if not tests.functions and tests.lang != lang:
         raise InputError(f"Tests in {tests.lang} can call {lang} only by name. Give tests.functions.")
     if not tests.code.strip():

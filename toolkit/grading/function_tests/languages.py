@@ -38,7 +38,7 @@ def _watch_unittest():
     def run_or_raise(self, test):
         result = run(self, test)
         if not result.wasSuccessful():
-            raise AssertionError(next((text for _, text in result.failures + result.errors), "A test failed."))
+            raise AssertionError(next((text for _, text in result.failures + result.errors), "It failed."))
         if result.testsRun <= len(result.skipped):
             raise AssertionError("No test ran.")
         return result
@@ -99,7 +99,9 @@ _JAVASCRIPT = Language(
 
 
 def _load_lua(code: str) -> str:
-    escaped = "".join(chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03}" for byte in code.encode())
+    escaped = "".join(
+        chr(byte) if chr(byte).isalnum() and byte < 128 else f"\\{byte:03}" for byte in code.encode()
+    )
     return f"""\
 package.preload.solution = assert(load("{escaped}", "=solution"))
 local module = require("solution")
@@ -108,7 +110,9 @@ if type(module) == "table" then for name, value in pairs(module) do _G[name] = v
 
 
 def _find_lisp(name: str) -> str:
-    return f"(fdefinition (if (fboundp '{name}) '{name} '{name.replace('_', '-')}))"
+    """The worker puts `#'` before this, so it has to be a name or a lambda."""
+    found = f"(if (fboundp '{name}) '{name} '{name.replace('_', '-')})"
+    return f"(lambda (&rest arguments) (apply {found} arguments))"
 
 
 LANGUAGES = {
