@@ -4,9 +4,15 @@ The sandbox is already running, under the default limits, and runs the code as a
 The bare interpreter is started by a shell that is already running. For `docker` that shell is in a container
 of the same image, with no limits and no seccomp filter. Lua's bare interpreter is the host's `lua5.4` both
 times, because the sandbox runs the Lua that lupa embeds.
+
+The rows that print grade a program that writes 300,000 lines, with `Pool.grade` on `bubblewrap`. They set the
+CPU time in its result beside that of the bare interpreter writing to a pipe.
 """
 
+import resource
 import shlex
+import statistics
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,7 +20,8 @@ from pathlib import Path
 from benchmarks._rivals import expect, image, line_by_line
 from benchmarks._section import Headline, Section, Table, on_each_backend
 from benchmarks.harness import Report
-from toolkit import Session
+from toolkit import Pool, Session
+from toolkit.grading.pool import Isolation
 
 # The bare command, a program that prints a Fibonacci number, and that number.
 PROGRAMS = {
@@ -39,6 +46,35 @@ PROGRAMS = {
         14930352,
     ),
 }
+_LINES = 300_000
+PRINTERS = {
+    "python": ([sys.executable, "-I", "-S", "-c"], f"for i in range({_LINES}): print(i)"),
+    "lua": (["lua5.4", "-e"], f"for i = 0, {_LINES - 1} do io.write(i, '\\n') end"),
+}
+ISOLATIONS: tuple[Isolation, ...] = ("sandbox", "process")
+
+
+def _children_cpu_ms() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return (usage.ru_utime + usage.ru_stime) * 1000
+
+
+def _measure_printing(report: Report, lang: str, isolation: Isolation) -> None:
+    command, code = PRINTERS[lang]
+    expected = "".join(f"{number}\n" for number in range(_LINES))
+    bare, graded = [], []
+    for _ in range(2 if report.quick else 9):
+        # Each pool is closed first, so that no sandbox's end is counted as the bare interpreter's time.
+        with Pool(size=1, backend="bubblewrap", isolation=isolation) as pool:
+            grade = pool.grade({"lang": lang, "code": code, "cases": [{"stdin": "", "expected": expected}]})
+        expect(grade.verdict, "passed")
+        graded.append(grade.result.usage.cpu_ms)
+        before = _children_cpu_ms()
+        subprocess.run([*command, code], capture_output=True, check=True)
+        bare.append(_children_cpu_ms() - before)
+    title = f"{lang} printing, {isolation} isolation"
+    report.figure(f"{title}: bare", statistics.median(bare), "ms")
+    report.ratio(f"{title}: job / bare", statistics.median(graded) / statistics.median(bare), at_most=1.2)
 
 
 def _measure(report: Report, lang: str, backend: str, folder: Path) -> None:
@@ -72,6 +108,9 @@ def run(report: Report) -> None:
         for backend in ("bubblewrap", "docker"):
             for lang in PROGRAMS:
                 _measure(report, lang, backend, Path(folder))
+    for lang in PRINTERS:
+        for isolation in ISOLATIONS:
+            _measure_printing(report, lang, isolation)
 
 
 SECTION = Section(
@@ -88,6 +127,15 @@ SECTION = Section(
             "Runtime",
             on_each_backend(*PROGRAMS),
             {"Bare": "{}: bare", "Program / bare": "{}: program / bare", "REPL / bare": "{}: REPL / bare"},
-        )
+        ),
+        Table(
+            "Printing",
+            {
+                f"{lang.title()}, `{isolation}` isolation": f"{lang} printing, {isolation} isolation"
+                for lang in PRINTERS
+                for isolation in ISOLATIONS
+            },
+            {"Bare": "{}: bare", "Job / bare": "{}: job / bare"},
+        ),
     ],
 )

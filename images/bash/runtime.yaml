@@ -3,6 +3,7 @@ aliases: [sh, shell]
 extensions: [.sh, .bash]
 worker: [bash, /toolkit/runtime/worker.sh]
 program: [bash, /toolkit/runtime/program.sh, "{file}"]
+version: [bash, -c, 'echo "Bash ${BASH_VERSION%%(*}"']
 # Not SIGINT, which scripts trap for themselves. A late SIGURG is ignored by whatever it reaches.
 interrupt_signal: SIGURG
 out_of_memory: ["xmalloc: cannot allocate", "xrealloc: cannot allocate"]

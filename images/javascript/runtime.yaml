@@ -25,6 +25,13 @@ data: true
 stack: { options: ["--stack-size={stack_kb}"] }
 env:
   UV_THREADPOOL_SIZE: "2"
+version: [sh, -c, 'number=$(node --version) && echo "Node.js ${number#v}"']
+uncaught:
+  # Node prints the line of source and carets under it, and then what was thrown.
+  - start: '^[ \t^]++\n(?:\n|(?=\w*Error\b))\[?(?P<type>[A-Za-z_$][\w$]*+)(?: \[\w+\])?(?:: |$)'
+    end: &end '\n    at |\n\(Use `node |\n\nNode\.js v'
+    last: &last '\nNode\.js v\S+\n'
+  - { type: Uncaught, start: '^[ \t]*+\^++\n', end: *end, last: *last }
 heap: { share: 0.85, reserve: 48M }
 out_of_memory:
   - JavaScript heap out of memory

@@ -14,6 +14,11 @@ env:
   LANG: C.UTF-8
   XDG_CACHE_HOME: /tmp/.cache  # ASDF's compiled files stay out of /work
   CL_SOURCE_REGISTRY: "/work//:/mnt//:"  # the user's systems, then the installed ones
+version: [sbcl, --version]
+uncaught:
+  - start: 'Unhandled (?:[^\s:]++::?)?(?P<type>\S++) in thread #<[^>]{0,300}>:\n'
+    end: '\n\nBacktrace for: '
+    last: 'unhandled condition in --disable-debugger mode, quitting\n'
 heap: {share: 1.0, reserve: 40M}
 interrupt_signal: SIGINT
 out_of_memory: ["Heap exhausted, game over"]

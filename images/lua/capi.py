@@ -27,9 +27,9 @@ COUNT_MASK = 8
 _FOLDER = "/toolkit/site/lupa/"
 _native: Any = _ctypes
 # The type codes of the `struct` module, and two more: z is a string, and - is void.
-_TYPES: dict[str, Any] = {code: type(code, (_native._SimpleCData,), {"_type_": code}) for code in "PLqiz"}
+_TYPES: dict[str, Any] = {code: type(code, (_native._SimpleCData,), {"_type_": code}) for code in "PLqizIB"}
 _TYPES["-"] = None
-Pointer, Int = _TYPES["P"], _TYPES["i"]
+Pointer, Int, Unsigned, Byte = (_TYPES[code] for code in "PiIB")
 
 
 def _prototype(signature: str) -> Any:

@@ -6,6 +6,13 @@ program: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", program, "{fi
 template: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", template]
 standby: true
 data: true
+job_env:
+  LUA_BUFFERED: "1"
+  LUA_HASH_SEED: "0"
+version: [echo, Lua 5.4]
+uncaught:
+  - { type: SyntaxError, start: '^lua: (?=/work/main\d*\.lua:\d+: .*\n\Z)' }
+  - { type: RuntimeError, start: '^lua: |lua: (?=/work/)', end: '\nstack traceback:' }
 heap: { share: 0.95, reserve: 12M }
 out_of_memory: ["lua: not enough memory"]
 min_memory: 32M

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+from posix import environ
 
-from . import heap, processes
+from . import hashing, heap, processes
 from .capi import OK, Pointer, libc, lua
 
 _FOLDER = __file__.rpartition("/")[0].encode()
@@ -22,9 +23,12 @@ class State:
         libc.setlocale(_LC_ALL, b"C")
         for number in (_signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ):
             _signal.signal(number, _signal.SIG_DFL)
-        libc.setvbuf(_STDOUT, None, _UNBUFFERED, 0)
+        if module != b"program" or not environ.get(b"LUA_BUFFERED"):
+            libc.setvbuf(_STDOUT, None, _UNBUFFERED, 0)
         heap.set_size(heap_bytes)
         self.main: int = lua.luaL_newstate()
+        if (seed := environ.get(b"LUA_HASH_SEED", b"")).isdigit():
+            hashing.set_seed(self.main, int(seed))
         lua.luaL_openlibs(self.main)
         lua.luaL_loadfilex(self.main, _FOLDER + b"/boot.lua", b"t")
         self.push(_FOLDER)

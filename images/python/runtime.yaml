@@ -24,6 +24,15 @@ env:
   ARROW_DEFAULT_MEMORY_POOL: system
   MPLBACKEND: agg
   MPLCONFIGDIR: /tmp/.matplotlib  # Its font cache stays out of /work.
+job_env:
+  PYTHONUNBUFFERED: ""
+  PYTHONHASHSEED: "0"
+version: [python3, --version]
+uncaught:
+  - start: '^  \| (?:[\w<>.]*\.)?(?P<type>\w+): '  # An exception group.
+    end: '\n  \+-'
+    last: '\+-{36}\n'
+  - start: '^  File ".*\n(?:(?:    |  \[Previous).*\n)*+(?:[\w<>.]*\.)?(?P<type>\w+)(?:: |$)'
 # Not SIGINT: user code replaces that handler, and os.system ignores that signal while it waits.
 interrupt_signal: SIGURG
 out_of_memory: ["\nMemoryError", "memory allocation of "]  # The second is how polars and other Rust code abort.

@@ -51,5 +51,5 @@ _ours: dict[str, "Any"] = {}
 _private["__import__"] = _import_for_our_modules
 _role = _import_ours(f"toolkit.runtime.{sys.argv[1]}", None, None, ["main"])
 if _stack := sys._xoptions.get("stack_kb"):
-    sys.setrecursionlimit(max(1000, int(_stack) * 4))
+    _import_ours("toolkit.runtime.recursion", None, None, ["allow"]).allow(int(_stack) * 1024)
 _role.main()

@@ -36,7 +36,12 @@ Verdict = tuple[str, str | None]
 
 
 def _why(result: Result) -> str | None:
-    return result.reason or (result.error.message if result.error else None)
+    error = result.error
+    if result.reason or not error:
+        return result.reason
+    if error.type == "NonZeroExit":
+        return error.message
+    return f"{error.type}: {error.message[:_MAX_MESSAGE]}".removesuffix(": ")
 
 
 @dataclass(frozen=True)
@@ -120,7 +125,7 @@ class Machine:
         setup = self._setup
         return SandboxSpec(
             runtimes.find(program.lang), program.limits, setup.backend, setup.workspaces[program.lang]
-        )
+        ).for_jobs()
 
     @contextmanager
     def _compiled(self, job: Job) -> Iterator[Job]:

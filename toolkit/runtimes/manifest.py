@@ -40,6 +40,9 @@ class Runtime:
     standby: bool = False
     data: bool = False
     env: dict[str, str] = field(default_factory=dict)
+    job_env: dict[str, str] = field(default_factory=dict)
+    version: list[str] = field(default_factory=list)
+    uncaught: list[dict[str, str]] = field(default_factory=list)
     stack: dict[str, list[str]] = field(default_factory=dict)
     heap: dict[str, Any] = field(default_factory=dict)
     interrupt_signal: str | None = None

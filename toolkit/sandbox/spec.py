@@ -96,6 +96,11 @@ class SandboxSpec:
         """Return this spec for a session, to which packages can be added while it runs."""
         return replace(self, workspace=replace(self.workspace, installable=bool(self.runtime.packages)))
 
+    def for_jobs(self) -> Self:
+        """Return this spec with the manifest's `job_env`, which the user's own variables outrank."""
+        env = {**self.runtime.job_env, **self.workspace.env}
+        return replace(self, workspace=replace(self.workspace, env=env))
+
     @property
     def fixed_at_start(self) -> tuple[object, ...]:
         """One sandbox can serve all specs for which this is equal. The other limits go with each request."""

@@ -187,6 +187,14 @@ class Interpreter:
             except BaseException:
                 sandbox.kill()
                 raise
+        if start != "worker" and isinstance(self._running, RunProgram | None):
+            from toolkit.sessions import versions
+
+            try:
+                versions.learn(self.spec, sandbox, start)
+            except BaseException:
+                sandbox.kill()
+                raise
         return sandbox
 
     def _compile_and_run(self, request: Request) -> Outcome:
@@ -256,6 +264,15 @@ class Interpreter:
             result, data = judge(exchange, terms)
         if result.stdout and "stdout" not in exchange.streams:  # The output came in the worker's reply.
             request.deliver("stdout", result.stdout)
+        if isinstance(request, RunProgram):
+            if not result.version:
+                from toolkit.sessions import versions
+
+                result = replace(result, version=versions.known(spec, connection.backend))
+            if result.status == "error":
+                from toolkit.sessions.uncaught import with_exception
+
+                result = with_exception(result, spec.runtime)
         if result.status == "error" and not result.reason:
             from toolkit.sessions.missing import advise
 
