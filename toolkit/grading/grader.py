@@ -16,9 +16,9 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.grading import validators
 from toolkit.grading.comparison import Comparison
 from toolkit.grading.compilers import Compilers
-from toolkit.grading.function_tests.run import Tester
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Case, Job, Program
+from toolkit.grading.tester import Tester
 from toolkit.grading.turns import Turns
 from toolkit.protocol.requests import Request, for_code
 from toolkit.protocol.verdict import waited_for_cpu

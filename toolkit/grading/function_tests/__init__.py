@@ -1,1 +1,1 @@
-"""A job's `tests`: how they are written, what each language needs to run them, and their verdict."""
+"""A job's `tests`: how they are written, and what each language needs to run them."""
