@@ -78,11 +78,21 @@ if __name__ == "__main__": unittest.main()"""
 CATCHING = "try: add(1, 2)\nexcept BaseException: pass"
 RAISES = "try: add(1, 2)\nexcept KeyError: pass\nelse: assert False"
 JS, JS_WRONG = "const add = (a, b) => a + b", "const add = () => null"
-LATER = "setTimeout(() => console.assert(add(1, 2) === 3), 30)"
+LATER = "setTimeout(() => console.assert(add(1, 2) === 3), 400)"
 UNAWAITED = "(async () => { await null; require('assert').equal(add(1, 2), 3) })(); 0"
 LUA, LISP = "function add(a, b) return a + b end", "(defun add (a b) (+ a b))"
 MAIN = RIGHT + "print('é')\nif __name__ == '__main__': input()"
+THREAD = (
+    f"import threading\nt = threading.Thread(target=exec, args=({SUITE!r}, globals())); t.start(); t.join()"
+)
+COROUTINE = "async def test_add(): assert add(1, 2) == 3\nadd(1, 1)\n"
 VERDICTS = [
+    *((make(RIGHT, THREAD), "passed") for make in (job, apart)),
+    *((make(WRONG, THREAD), "wrong_answer") for make in (job, apart)),
+    *((make(WRONG, COROUTINE + "test_add()"), "error") for make in (job, apart)),
+    (job(RIGHT, COROUTINE + "import asyncio; asyncio.run(test_add())"), "passed"),
+    (job(RIGHT, 'def check(): assert add(1, 2) == 3\nprint("#", f"{check()}")'), "passed"),
+    (apart("class ToolError(Exception): pass\ndef add(a, b): raise ToolError"), "error"),
     *((make(MAIN), "passed") for make in (job, apart)),
     *((make(RIGHT, UNITTEST), "passed") for make in (job, apart)),
     *((make(WRONG, UNITTEST), "wrong_answer") for make in (job, apart)),
@@ -128,6 +138,11 @@ def test_a_failure_names_its_line_on_each_backend(backend):
     [
         (job("", " "), "is empty"),
         (job("", "def test_add(): assert False"), "never calls"),
+        (job("", "# check it\ndef check(f): assert f(), 'check failed'"), "never calls"),
+        (job("", "def main(): assert False"), "never calls"),
+        (job("", "class TestAdd:\n    def test_add(self): assert False"), "never calls"),
+        (job("", "class T(unittest.TestCase, Mixin): pass"), "never runs"),
+        (job("", "// testAdd\nconst testAdd = () => {}", "javascript"), "never calls"),
         (job("", "const testAdd = () => {}", "javascript"), "never calls"),
         (job("", UNITTEST.rpartition("\n")[0]), "never runs"),
         (job("", "require('node:test')", "javascript"), "raises no failure"),

@@ -90,7 +90,7 @@ def tests_for(problem: Record) -> Record:
         raise InputError("EvalPlus's plus_input is not run. Give a file whose `test` holds all the tests.")
     prompt, tests = _text(problem, "prompt"), _text(problem, "test", "tests")
     if lang != "python":
-        return {"code": tests + "".join(f"\n;{name}()" for name in never_called(tests))}
+        return {"code": tests + "".join(f"\n;{name}()" for name in never_called(tests, lang))}
     if not (entry := problem.get("entry_point") or "".join(_definitions(prompt)[-1:])):
         raise InputError("It has no entry_point, and its prompt defines no function.")
     # The tests get the prompt's own helpers, and never the solution's versions of them.

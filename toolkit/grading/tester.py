@@ -4,6 +4,7 @@ The invariant: a job has passed only if every step was `ok`. With `functions`, n
 solution to the tests, and what befalls the solution is noted here, where the tests cannot catch it.
 """
 
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,7 +14,12 @@ from typing import Any
 
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading.function_tests.keys import Tests
-from toolkit.grading.function_tests.languages import LANGUAGES, PYTHON_PROXIES, WATCH_UNITTEST
+from toolkit.grading.function_tests.languages import (
+    LANGUAGES,
+    PYTHON_PROXIES,
+    WATCH_BACKGROUND,
+    WATCH_UNITTEST,
+)
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Job, Program
 from toolkit.grading.turns import Turns
@@ -106,7 +112,9 @@ class _Solution:
                 if result.status == "ok":
                     return None, result.data
                 if result.status == "error" and result.error and result.error.type != "DataError":
-                    return result.error.type[:_MAX_MESSAGE], result.error.message[:_MAX_MESSAGE]
+                    # A `ToolError` would be taken for the tests' own fault.
+                    kind = result.error.type.replace("ToolError", "SolutionError")
+                    return kind[:_MAX_MESSAGE], result.error.message[:_MAX_MESSAGE]
                 self.failure = result
         raise ToolkitError("The solution has failed.")
 
@@ -172,37 +180,54 @@ class Tester:
 
     def _run_apart(self, tests: Tests, judge: _Steps, tool: _Solution, timeout: float) -> tuple[str, Result]:
         proxies = "".join(f"{name} = _proxy({name!r})\n" for name in tests.functions)
-        result = judge.evaluate(_watch_unittest(tests) + PYTHON_PROXIES + proxies)
+        result = judge.evaluate(_watch_failures(tests) + PYTHON_PROXIES + proxies)
         if result.status != "ok":
             return "checker_failed", result
-        request = _request(tests.code)
+        request = _request(_without_value(tests))
         share(request, None, False, exact=True)
         offer_tools(request, replace(self._calls, tools={"call": tool}, timeout=timeout + _CALL_GRACE))
         result = judge.run(request)
+        calls, result = result.calls, _finish(tests, judge, result)
         if tool.fault:
             raise tool.fault
         if tool.failure:
             return tool.failure.status, tool.failure
-        if broken := [call for call in result.calls if call.status != "ok"]:
+        if broken := [call for call in calls if call.status != "ok"]:
             return "checker_failed", replace(result, reason=broken[0].error)
-        if result.status == "ok" and not result.calls:
+        if result.status == "ok" and not calls:
             return "checker_failed", replace(result, reason="The tests called none of the functions.")
         if result.status == "error" and result.error and result.error.type == "ToolError":
             return "checker_failed", result
         return _verdict(result), result
 
 
-def _watch_unittest(tests: Tests) -> str:
+def _has_background(tests: Tests) -> bool:
+    return tests.lang == "python" and bool(re.search(r"\b(?:threading|async)\b", tests.code))
+
+
+def _watch_failures(tests: Tests) -> str:
     """Importing `unittest` would cost more than most tests do, so it is left out where it is not named."""
-    return WATCH_UNITTEST if tests.lang == "python" and "unittest" in tests.code else ""
+    has_unittest = tests.lang == "python" and "unittest" in tests.code
+    return WATCH_UNITTEST * has_unittest + WATCH_BACKGROUND * _has_background(tests)
+
+
+def _without_value(tests: Tests) -> str:
+    """The interpreter keeps the last value, and a coroutine that is kept is never reported as unawaited."""
+    return tests.code + "\npass" * _has_background(tests)
+
+
+def _finish(tests: Tests, steps: _Steps, result: Result) -> Result:
+    """Return the tests' result, or else a failure that did not stop them."""
+    code = "_raise_background_failure()" if _has_background(tests) else LANGUAGES[tests.lang].after_tests
+    if result.status == "ok" and code and (after := steps.evaluate(code)).status != "ok":
+        return after
+    return result
 
 
 def _run_beside(tests: Tests, solution: _Steps) -> tuple[str, Result]:
     language = LANGUAGES[tests.lang]
-    result = solution.evaluate(_watch_unittest(tests) + language.before_tests, tests.code)
-    if result.status == "ok" and language.after_tests:
-        after = solution.evaluate(language.after_tests)
-        result = result if after.status == "ok" else after
+    result = solution.evaluate(_watch_failures(tests) + language.before_tests, _without_value(tests))
+    result = _finish(tests, solution, result)
     return _verdict(result), result
 
 

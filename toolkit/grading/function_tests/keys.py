@@ -13,11 +13,20 @@ from toolkit.limits import Limits
 
 MAX_FUNCTIONS = 100
 _DEFINED = re.compile(
-    r"^(?:(?:async |local )?(?:def|function) |\(defun "
+    r"^(?:(?:async |local )?(?:def|function) |class (?=Test\w*(?:\(\))?:)|\(defun "
     r"|(?:const|let|var) (?=\w+ *= *(?:async\b|function\b|\(.*=>)))"
-    r"(test[\w-]*|check)(?![\w-])",
+    r"([Tt]est[\w-]*|check|main)(?![\w-])",
     re.MULTILINE,
 )
+# A name in a comment or a string is not a call. Closing quotes are optional, so that no text is read twice.
+_DOUBLE_QUOTED = r'"(?:\\.|[^"\\\n])*+"?'
+_QUOTED = _DOUBLE_QUOTED + "|" + _DOUBLE_QUOTED.replace('"', "'")
+_PROSE = {
+    "python": rf"""(?s:"{{3}}.*?(?:"{{3}}|\Z)|'{{3}}.*?(?:'{{3}}|\Z))|#.*|{_QUOTED}""",
+    "lua": f"--.*|{_QUOTED}",
+    "lisp": f";.*|{_DOUBLE_QUOTED}",
+    **dict.fromkeys(("javascript", "typescript"), rf"(?s:/\*.*?(?:\*/|\Z))|//.*|{_QUOTED}"),
+}
 # These note a failure and go on, so their tests would run to their end whatever the code did.
 _QUIET_RUNNERS = re.compile(r"""["']node:test["']|\bpytest\.main\(|\bdoctest\.testmod\(""")
 
@@ -39,8 +48,14 @@ class Tests:
     functions: tuple[str, ...]
 
 
-def never_called(code: str) -> list[str]:
+def _unless_it_calls(prose: re.Match[str]) -> str:
+    """A formatted string can hold a call, as in `f"{check(add)}"`."""
+    return prose[0] if prose.string.endswith("f", 0, prose.start()) else ""
+
+
+def never_called(code: str, lang: str) -> list[str]:
     """Return the test functions that `code` defines at its top level, and names nowhere else."""
+    code = re.sub(_PROSE[lang], _unless_it_calls, code)
     defined = _DEFINED.findall(code)[:MAX_FUNCTIONS]
     return [name for name in defined if len(re.findall(rf"(?<![\w-]){name}(?![\w-])", code)) == 1]
 
@@ -57,9 +72,11 @@ def refuse_unfit(tests: Tests, lang: str) -> None:
         raise InputError(f"Tests in {tests.lang} can call {lang} only by name. Give tests.functions.")
     if not tests.code.strip():
         raise InputError("tests.code is empty, so any code would pass.")
-    if names := never_called(tests.code):
+    if names := never_called(tests.code, tests.lang):
         raise InputError(f"tests.code defines {names[0]:.60} and never calls it. Call it at the end.")
-    if re.search(r"TestCase\):", tests.code) and not re.search(r"\bmain\(|TextTestRunner", tests.code):
+    if re.search(r"TestCase(?:, *[\w.]+){0,9}\):", tests.code) and not re.search(
+        r"\bmain\(|TextTestRunner", tests.code
+    ):
         raise InputError("tests.code defines a TestCase and never runs it. End it with unittest.main().")
     if runner := _QUIET_RUNNERS.search(tests.code):
         raise InputError(f"tests.code uses {runner[0].strip('(')}, which raises no failure. Assert directly.")

@@ -48,6 +48,24 @@ def _watch_unittest():
 _watch_unittest()
 """
 
+# Python only prints a thread's failure, or that a coroutine was never awaited, and then goes on.
+WATCH_BACKGROUND = """\
+def _watch_background():
+    import sys, threading, warnings
+    failures = []
+    threading.excepthook = lambda raised: failures.append(raised.exc_value)
+    warnings.filterwarnings("error", "coroutine .* was never awaited")
+    def note(raised, report=sys.unraisablehook):
+        failures.append(raised.exc_value) if raised.exc_type is RuntimeWarning else report(raised)
+    sys.unraisablehook = note
+
+    def finish():
+        if failures:
+            raise failures[0]
+    return finish
+_raise_background_failure = _watch_background()
+"""
+
 # The solution chooses the type's name. `StopIteration` would quietly end a `map` that the tests loop over.
 PYTHON_PROXIES = """\
 def _proxy(name, call=tools.call, known=dict(vars(__import__("builtins")))):
@@ -77,15 +95,13 @@ _WATCH_JAVASCRIPT = """\
     failures.push(new AssertionError({ message: words.join(" ") || "A console.assert failed." }));
     throw failures.at(-1);
   };
-  const isPending = (kind) => /Timeout|Immediate|Req/.test(kind);
+  const hasPending = () => /Timeout|Immediate|Req/.test(process.getActiveResourcesInfo().join());
   globalThis.__afterTests = async () => {
     do await setTimeout(1);
-    while (!failures.length && (await new Promise(setImmediate), countPending() > 0));
+    while (!failures.length && (await new Promise(setImmediate), hasPending()));
     if (failures.length) throw failures[0];
     if (process.exitCode) throw new AssertionError({ message: "The tests set process.exitCode." });
   };
-  // The immediate that is running counts itself.
-  const countPending = () => process.getActiveResourcesInfo().filter(isPending).length - 1;
   for (const [name, value] of Object.entries(module.exports ?? {})) globalThis[name] ??= value;
 })()
 """
