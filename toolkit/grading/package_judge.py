@@ -101,8 +101,8 @@ class Judge:
     def _grade(self, source: Source, limit: float) -> Iterator[Grade]:
         package = self._package
         memory = self._flags.get("memory", package.memory)
-        # A contest's limit is on CPU time, and its programs count on a deep stack.
-        own = {"cpu_time": limit, "timeout": 3 * limit + 1, "stack": min(memory // 2, MAX_STACK)}
+        # A contest limits CPU time, so the wall time has room for a busy machine. Its programs recurse deeply.
+        own = {"cpu_time": limit, "timeout": 10 * limit, "stack": min(memory // 2, MAX_STACK)}
         limits = runtimes.find(source.lang).limits_for(Limits(**{**own, "memory": memory, **self._flags}))
         for group in package.groups:
             checker = None
