@@ -37,7 +37,7 @@ def run(report: Report) -> None:
         with Pool(backend=backend, size=1) as pool:
             alone = _compile if backend == "bubblewrap" else partial(_grade, pool, 1)
             seconds = report.compare(
-                backend, {"job": partial(_grade, pool, _CASES), "compile": alone}, rounds=7
+                backend, {"job": partial(_grade, pool, _CASES), "compile": alone}, rounds=5
             )
         each = (seconds["job"] - seconds["compile"]) / _CASES * 1000
         report.figure(f"{backend}: each case", each, "ms", at_most=5)

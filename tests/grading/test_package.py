@@ -1,10 +1,12 @@
 """`toolkit grade package`."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import manual, run_cli
+from tests.support import manual, not_root, run_cli
 from toolkit.errors import InputError
 from toolkit.grading import package
 from toolkit.grading.comparison import Rule, Tolerance
@@ -79,6 +81,17 @@ def test_given_files_are_judged_by_the_validator_with_each_groups_flags(tmp_path
     code, _, report = judge(tmp_path, tmp_path / "b.sh", tmp_path / "silent.sh")
     found = [(row["verdict"], row["case"], row["time_limit"]) for row in report["submissions"]]
     assert (code, found) == (1, [("wrong_answer", "secret/more/2", 5), ("judge_error", "secret/1", 5)])
+
+
+@pytest.mark.slow
+def test_a_brief_step_over_the_memory_limit_is_seen_without_a_cgroup(tmp_path):
+    code = """#include <stdio.h>
+        static volatile char all[64 << 20];
+        int main(void) { for (int i = 0; i < sizeof all; i += 4096) all[i] = 1; puts("half 1.0"); }"""
+    write(tmp_path, {"problem.yaml": "limits: {memory: 64}", "submissions/run_time_error/hog.c": code})
+    words = [sys.executable, "-m", "toolkit", "grade", "package", "--backend", "bubblewrap", str(tmp_path)]
+    done = subprocess.run(not_root.command(*words, reaching=[tmp_path]), capture_output=True, text=True)
+    assert (done.returncode, "run_time_error on secret/1" in done.stdout) == (0, True), done
 
 
 @pytest.mark.parametrize(

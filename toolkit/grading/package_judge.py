@@ -9,12 +9,12 @@ from pathlib import Path
 from toolkit import runtimes
 from toolkit.errors import InputError, ToolkitError
 from toolkit.grading.comparison import Rule
-from toolkit.grading.grade import Grade
+from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.grader import Machine
 from toolkit.grading.job import Job, Program
 from toolkit.grading.package import Package, Source, read_source, rule_for
 from toolkit.limits import Limits, chosen
-from toolkit.units import MIB
+from toolkit.units import MIB, format_size
 
 MAX_ACCEPTED_TIME = 60.0
 MAX_STACK = 512 * MIB
@@ -56,6 +56,7 @@ class Judge:
     def __init__(self, folder: Path, package: Package, machine: Machine, flags: Limits) -> None:
         """`flags` outrank the package's limits."""
         self._folder, self._package, self._machine, self._flags = folder, package, machine, chosen(flags)
+        self._memory: int = self._flags.get("memory", package.memory)
 
     def judge_all(self, files: Sequence[Path], threads: Executor) -> Iterator[Judgement]:
         """Judge these files, or if there are none, the package's own submissions."""
@@ -85,22 +86,29 @@ class Judge:
             if source.files and "undefined reference" in said:
                 return replace(unjudged, message="Linking several source files is not supported.")
             return replace(unjudged, verdict=last.verdict, message=said or last.result.reason)
-        failed = next((case for case in cases if case.verdict != "passed"), None)
+        failed = next((case for case in map(self._within_memory, cases) if case.verdict != "passed"), None)
+        verdict = failed.verdict if failed else "passed"
         message = failed.message if failed else None
-        if last.verdict == "error" and (stderr := last.result.stderr.strip()):
+        if verdict == "error" and (stderr := last.result.stderr.strip()):
             message = f"{message}\n{stderr[-1000:]}"
         return replace(
             unjudged,
-            verdict=_VERDICTS.get(last.verdict, last.verdict),
+            verdict=_VERDICTS.get(verdict, verdict),
             case=failed.name if failed else None,
             message=message,
             cpu_seconds=round(max(case.usage.cpu_ms for case in cases if case.usage) / 1000, 3),
             time_limit=limit,
         )
 
+    def _within_memory(self, case: CaseGrade) -> CaseGrade:
+        """Where no cgroup holds the limit, a program can pass it and end between two measurements."""
+        if case.verdict == "passed" and case.usage and case.usage.peak_memory_bytes > self._memory:
+            message = f"The program went over the memory limit of {format_size(self._memory)}."
+            return replace(case, verdict="memory_limit", message=message)
+        return case
+
     def _grade(self, source: Source, limit: float) -> Iterator[Grade]:
-        package = self._package
-        memory = self._flags.get("memory", package.memory)
+        package, memory = self._package, self._memory
         # A contest limits CPU time, so the wall time has room for a busy machine. Its programs recurse deeply.
         own = {"cpu_time": limit, "timeout": 10 * limit, "stack": min(memory // 2, MAX_STACK)}
         limits = runtimes.find(source.lang).limits_for(Limits(**{**own, "memory": memory, **self._flags}))
