@@ -109,7 +109,7 @@ class Judge:
 
     def _grade(self, source: Source, limit: float) -> Iterator[Grade]:
         package, memory = self._package, self._memory
-        # A contest limits CPU time, so the wall time has room for a busy machine. Its programs recurse deeply.
+        # A contest limits CPU time, so the wall time has room for a busy machine.
         own = {"cpu_time": limit, "timeout": 10 * limit, "stack": min(memory // 2, MAX_STACK)}
         limits = runtimes.find(source.lang).limits_for(Limits(**{**own, "memory": memory, **self._flags}))
         for group in package.groups:
