@@ -135,6 +135,8 @@ class Machine:
                 compiled = self._compilers.compile_once(spec, checker.code, checker.files)
                 job = replace(job, checker=replace(checker, compiled=compiled))
             if runtimes.find(job.program.lang).compile:
+                if not self._shares:
+                    self._jobs.expect_owner(self._spec(job.program))
                 compiled = self._compilers.compile(self._spec(job.program), job.program.code, job.files)
                 job = replace(job, program=replace(job.program, compiled=compiled))
         try:

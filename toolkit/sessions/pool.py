@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from toolkit.files.transfer import Source
 
 MAX_SIZE = 1024
+_UNOWNED = object()
+"""The owner of an interpreter that was started ahead for whichever owner comes first."""
 _Kind = tuple[object, ...]
 
 
@@ -86,7 +88,9 @@ class InterpreterPool:
         kind = (owner, start, *spec.fixed_at_start)
 
         def suitable() -> list[_Ready]:
-            return [ready for ready in self._ready if ready.kind == kind]
+            return [ready for ready in self._ready if ready.kind == kind] or [
+                ready for ready in self._ready if owner and ready.kind == (_UNOWNED, *kind[1:])
+            ]
 
         with self._changed:
             if wait:
@@ -140,6 +144,12 @@ class InterpreterPool:
                 return result
             finally:
                 self.give_back(interpreter, reusable=reusable)
+
+    def expect_owner(self, spec: SandboxSpec) -> None:
+        """Start a sandbox in the background for a binary that is still being compiled."""
+        if spec.workspace.is_interchangeable:
+            kind = (_UNOWNED, "template", *spec.fixed_at_start)
+            self._keep(Interpreter(spec, lambda _: None), kind, start_as=["template"])
 
     def expire(self, seconds: float) -> None:
         """End the interpreters that have been waiting for longer than this."""
