@@ -5,6 +5,7 @@ import contextvars
 import json
 import threading
 import time
+from functools import partial
 from typing import Literal
 
 import pytest
@@ -25,15 +26,22 @@ def echo(value):
     return value
 
 
+def fail(message):
+    raise ValueError(message)
+
+
+def askew(table: dict[str]):
+    """Its annotation lacks the type of the values."""
+
+
 def nap(seconds: float):
     time.sleep(seconds)
 
 
 @pytest.fixture(scope="module")
 def session():
-    with Session(
-        "python", backend="bubblewrap", tools={"echo": echo, "nap": nap, "user": USER.get}
-    ) as opened:
+    tools = {"echo": echo, "nap": nap, "user": USER.get, "fail": fail, "typed": typed, "askew": askew}
+    with Session("python", backend="bubblewrap", tools=tools) as opened:
         yield opened
 
 
@@ -94,6 +102,45 @@ def test_a_call_that_no_worker_would_write_is_refused(session, line, words):
     result = session.eval(code, inputs={"line": line}, data=True)
     assert words in json.loads(result.data)
     assert [call.status for call in result.calls] == ["refused"]
+
+
+def test_what_partial_has_bound_is_not_the_codes_to_set():
+    def read(path, root, **options):
+        return path, root, options
+
+    tool = Function(partial(read, root="/safe", user="ada"))
+    assert tool.bind(["a"], {})() == ("a", "/safe", {"user": "ada"})
+    assert tool.bind(["a"], {"ROOT": "/"})()[1] == "/safe"
+    for call in [(["a"], {"root": "/"}), (["a"], {"user": "bob"}), ([{"path": "a", "root": "/"}], None)]:
+        with pytest.raises(Refusal, match="is set by the host"):
+            tool.bind(*call)
+    with pytest.raises(Refusal, match="too many"):
+        tool.bind(["a", "/"], {})
+
+
+def test_a_callable_objects_postponed_annotations_are_checked():
+    class Pick:
+        def __call__(self, mode: "Literal['a']"):
+            return mode
+
+    with pytest.raises(Refusal, match="mode must be"):
+        Function(Pick()).bind(["b"], {})
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("tools.typed(1, 10**5000)", "not this int"),
+        ("tools.typed([10**5000])", "not this list"),
+        ("tools.askew({})", "could not be checked"),
+        (r"tools.fail('\ud800')", r"ValueError: \ud800"),
+    ],
+)
+def test_an_odd_argument_is_an_error_that_can_be_saved(session, code, words):
+    result = session.eval(code)
+    assert (result.status, result.state) == ("error", "kept")
+    assert words in result.calls[0].error
+    assert json.dumps(result.to_dict(), ensure_ascii=False).encode()
 
 
 def test_computing_beside_a_call_still_counts(session):

@@ -42,7 +42,8 @@ _serving: "ContextVar[tuple[Calls, ...]]" = ContextVar("serving", default=())
 def warn(text: str) -> None:
     """Add a warning to the result of the evaluation whose tool is running here."""
     for calls in _serving.get()[-1:]:
-        calls.warnings.append(text)
+        if text not in calls.warnings:
+            calls.warnings.append(text)
 
 
 @dataclass(slots=True, eq=False)
@@ -138,7 +139,12 @@ class Calls:
             raise Refusal(f"an evaluation may make at most {toolbox.max_calls:,} tool calls")
         if not (tool := toolbox.tools.get(call.name)):
             raise Refusal("there is no such tool")
-        work = tool.bind(*self._arguments(text))
+        try:
+            work = tool.bind(*self._arguments(text))
+        except Refusal:
+            raise
+        except Exception as error:  # No argument, however odd, may cost the session its state.
+            raise Refusal(f"its arguments could not be checked ({type(error).__name__})") from None
         if tool.is_async:
             self._context.copy().run(self._schedule, call, work)
         elif not toolbox.threads.start(partial(self._context.copy().run, self._run, call, work)):
@@ -199,7 +205,9 @@ class Calls:
         """Record how a call ended, and queue its answer. `text` is its value as data, or else a message."""
         self.running.pop(call.number, None)
         took = round((monotonic() - call.began) * 1000, 3)
-        call.record = ToolCall(call.name, call.arguments, status, took, None if status == "ok" else text)
+        # A message can quote half of a surrogate pair, which could be neither printed nor saved.
+        error = None if status == "ok" else text.encode(errors="backslashreplace").decode()
+        call.record = ToolCall(call.name, call.arguments, status, took, error)
         if call.task and status in ("timeout", "unfinished"):
             with suppress(RuntimeError):  # Its event loop has closed.
                 call.task.cancel()

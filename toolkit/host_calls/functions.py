@@ -45,8 +45,14 @@ class Function:
             self._signature = inspect.signature(function)
         except ValueError:  # Some functions that are written in C have none.
             self._signature = _ANYTHING
-        parameters = self._signature.parameters.values()
-        scope = getattr(inspect.unwrap(getattr(function, "func", function)), "__globals__", {})
+        # What the host has bound with `partial`, such as a folder or a user, is not the code's to choose.
+        self._fixed: set[str] = set()
+        while isinstance(function := inspect.unwrap(function), partial):
+            self._fixed.update(function.keywords)
+            function = function.func
+        parameters = [each for each in self._signature.parameters.values() if each.name not in self._fixed]
+        self._signature = self._signature.replace(parameters=parameters)
+        scope = getattr(function, "__globals__", None) or getattr(inspect.getmodule(function), "__dict__", {})
         self._types = {each.name: _resolve(each.annotation, scope) for each in parameters}
         self._names = [each.name for each in parameters if each.kind in _NAMED]
         self._kinds = {each.name: each.kind for each in parameters}
@@ -58,6 +64,8 @@ class Function:
         if self._is_simple and not named and len(positional) == len(self._names):
             # `Signature.bind` would be a large part of the cost of the usual call.
             return partial(self._function, *map(self._checked, self._names, positional))
+        if fixed := self._fixed.intersection(named or ()):
+            raise Refusal(f"{min(fixed)} is set by the host. It takes ({', '.join(self._kinds)})")
         try:
             bound = self._signature.bind(*positional, **respell(named or {}, self._names))
         except TypeError as error:
@@ -91,7 +99,14 @@ class Function:
         try:
             return value if type(value) is wanted else _conform(value, wanted)
         except _Mismatch:
-            raise Refusal(f"{name} must be {inspect.formatannotation(wanted)}, not {value!r:.60}") from None
+            raise Refusal(f"{name} must be {inspect.formatannotation(wanted)}, not {_shown(value)}") from None
+
+
+def _shown(value: Any) -> str:
+    try:
+        return repr(value)[:60]
+    except ValueError:  # Python refuses to print an integer of thousands of digits.
+        return f"this {type(value).__name__}"
 
 
 def _resolve(annotation: Any, scope: dict[str, Any]) -> Any:
