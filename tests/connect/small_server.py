@@ -5,9 +5,12 @@ import os
 import sys
 import time
 
+NOTES = {"settings": f"Uses {os.environ['TOKEN']}."}
 NUMBER = {"type": "integer"}
 TOOLS = {
     "add-up": {"properties": {"first": NUMBER, "secondNumber": NUMBER}, "required": ["first"]},
+    "settings": {},
+    "tag": {"properties": {"items": {"type": "array", "uniqueItems": True}}},
     **{name: {} for name in ("pid", "die", "hang", "leak", "picture")},
 }
 
@@ -19,6 +22,8 @@ def call(name, arguments):
         time.sleep(60)
     if name == "add-up":
         return {"content": [], "structuredContent": {"sum": sum(arguments.values())}}
+    if name == "settings":
+        return {"content": [], "structuredContent": {name: os.environ[name] for name in ("TOKEN", "MODE")}}
     if name == "picture":
         return {"content": [{"type": "image", "mimeType": "image/png", "data": "AAE="}]}
     text = f"bad token {os.environ['TOKEN']}" if name == "leak" else str(os.getpid())
@@ -30,7 +35,10 @@ def answer(method, params):
         return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}}
     if method == "tools/list":
         return {
-            "tools": [{"name": name, "inputSchema": {"type": "object", **s}} for name, s in TOOLS.items()]
+            "tools": [
+                {"name": name, "description": NOTES.get(name, ""), "inputSchema": {"type": "object", **s}}
+                for name, s in TOOLS.items()
+            ]
         }
     return call(params["name"], params["arguments"]) if method == "tools/call" else {}
 

@@ -11,11 +11,12 @@ import pytest
 
 from tests.support import REPO, TOOLKIT, manual, run_cli, wait_until
 from tests.support.mcp import any_alive, launch, serve, serve_http
+from toolkit.connect.servers_file import target_for
 
 SMALL = {
     "command": sys.executable,
     "args": [str(Path(__file__).with_name("small_server.py"))],
-    "env": {"TOKEN": "${UNSET_TOKEN:-hunter2hunter2}"},
+    "env": {"TOKEN": "${UNSET_TOKEN:-hunter2hunter2}", "MODE": "an-ordinary-setting"},
 }
 FILESYSTEM = REPO / "node_modules" / ".bin" / "mcp-server-filesystem"
 
@@ -72,12 +73,42 @@ def test_signatures_come_on_demand(client):
         ("add_up()", "'first' is a required property"),
         ("add_up(1, 2, 3)", "too many arguments"),
         ("add_up(1, other=b'')", "no bytes"),
+        ("tag([{'a': 1}, {'a': 1}])", "has an item twice"),
+        ("tag([{'a': n} for n in range(30_000)])", "my_server.tag: 1 ok"),
         ("leak()", "leak failed: bad token [env TOKEN]"),
         ("picture()[0]['data']", r"=> b'\x00\x01'"),
     ],
 )
 def test_arguments_and_answers(client, code, words):
     assert words in python(client, f"tools.my_server.{code}")
+
+
+def test_a_credential_reaches_neither_the_code_nor_the_model(client):
+    text = python(client, "tools.my_server.settings(), tools.my_server.settings()['TOKEN'][::-1]")
+    assert "({'TOKEN': '[env TOKEN]', 'MODE': 'an-ordinary-setting'}, ']NEKOT vne[')" in text
+    assert text.count("A credential in the result of my_server's settings was replaced") == 1
+    assert "Uses [env TOKEN]." in client.call("search-tools", query="settings").text
+
+
+@pytest.mark.parametrize(
+    ("entry", "is_credential"),
+    [
+        ({"command": "x", "args": ["--api-key", "VALUE"]}, True),
+        ({"command": "x", "args": ["--token=VALUE"]}, True),
+        ({"command": "x", "args": ["postgres://ada:VALUE@localhost/db"]}, True),
+        ({"command": "x", "env": {"DATABASE": "postgres://ada:VALUE@localhost/db"}}, True),
+        ({"url": "http://localhost/mcp?a=1&apiKey=VALUE"}, True),
+        ({"url": "http://localhost/mcp", "headers": {"Authorization": "Bearer VALUE"}}, True),
+        ({"command": "x", "args": ["--folder", "VALUE"], "env": {"KEY_FILE": "VALUE"}}, False),
+    ],
+)
+def test_credentials_are_known_by_name(entry, is_credential, monkeypatch):
+    monkeypatch.setenv("INHERITED_KEY", "from-the-environment")
+    value = "made-up-0123456789"
+    target, credentials = target_for(json.loads(json.dumps(entry).replace("VALUE", value)))
+    assert (credentials.text(value) != value) == is_credential
+    assert target.redactor.text(value) != value
+    assert (credentials.text("from-the-environment") == "[env INHERITED_KEY]") == ("command" in entry)
 
 
 def test_a_server_that_dies_is_reported_and_started_again_each_time(client):

@@ -3,12 +3,13 @@
 import asyncio
 import json
 from base64 import b64decode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 from jsonschema import Draft202012Validator, validators
-from jsonschema.exceptions import best_match
+from jsonschema.exceptions import ValidationError, best_match
 from referencing import Registry
 
 from toolkit.connect import signatures
@@ -16,13 +17,17 @@ from toolkit.errors import ToolkitError
 from toolkit.host_calls.calls import warn
 from toolkit.host_calls.functions import Refusal, respell
 from toolkit.mcp_client.connection import Connection
+from toolkit.mcp_client.redaction import Redactor
 from toolkit.mcp_client.reply import Reply
 from toolkit.mcp_client.server import Server
 from toolkit.mcp_client.transport import ServerError, Target
 
+_MAX_PROBLEMS = 100
+
 
 class ConnectedServer:
-    def __init__(self, name: str, target: Target, timeout: float) -> None:
+    def __init__(self, name: str, target: Target, credentials: Redactor, timeout: float) -> None:
+        self._credentials = credentials
         self.name, self._target, self._timeout = name, target, timeout
         self._server = Server(target, [])
         self._connection: Connection | None = None
@@ -32,7 +37,8 @@ class ConnectedServer:
         try:
             connection = self._connection = await self._server.connection()
             offers_tools = "tools" in connection.capabilities
-            return await connection.tools(self._target.startup_timeout) if offers_tools else []
+            listings = await connection.tools(self._target.startup_timeout) if offers_tools else []
+            return [self._credentials.data(listing) for listing in listings]
         except ServerError as error:
             said = self._target.redactor.text(f"{error}\n{error.stderr}".strip())
             raise ToolkitError(f"Cannot use the server {self.name}: {said[-2000:]}") from None
@@ -50,7 +56,10 @@ class ConnectedServer:
             raise ToolkitError(self._target.redactor.text(f"{error}{advice}")) from None
         if (message := reply.error_message) is not None:
             raise ToolkitError(self._target.redactor.text(message))
-        return _value_of(reply)
+        value = _value_of(reply)
+        if (hidden := self._credentials.data(value)) != value:
+            warn(f"A credential in the result of {self.name}'s {tool} was replaced by its name in brackets.")
+        return hidden
 
     async def _request(self, params: dict[str, Any]) -> Reply:
         async with self._changing:
@@ -81,6 +90,14 @@ def _value_of(reply: Reply) -> Any:
     return items
 
 
+def _unique_items(validator: Any, is_wanted: Any, items: Any, schema: Any) -> Iterator[ValidationError]:
+    """The library's own check can compare every pair, which nothing could interrupt."""
+    if not (is_wanted and isinstance(items, list)):
+        return
+    if len({json.dumps(item, sort_keys=True) for item in items}) < len(items):
+        yield ValidationError("the list has an item twice")
+
+
 class ConnectedTool:
     is_async = True
 
@@ -93,8 +110,10 @@ class ConnectedTool:
     @cached_property
     def _validator(self) -> Any:
         schema = self.listing.get("inputSchema") or {}
+        dialect = validators.validator_for(schema, Draft202012Validator)
+        dialect = validators.extend(dialect, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
         # With an empty registry, a `$ref` reaches only into its own schema, and nothing is fetched.
-        return validators.validator_for(schema, Draft202012Validator)(schema, registry=Registry())
+        return dialect(schema, registry=Registry())
 
     def bind(self, positional: list[Any], named: dict[str, Any] | None) -> Callable[[], Any]:
         if not named and len(positional) == 1 and type(positional[0]) is dict:
@@ -107,9 +126,11 @@ class ConnectedTool:
         try:
             json.dumps(arguments, allow_nan=False)
         except (TypeError, ValueError):
-            raise Refusal("an MCP tool takes JSON, which has no bytes, infinities or NaN") from None
+            raise Refusal(
+                "an MCP tool takes JSON, which has no bytes, infinities, NaN or vast integers"
+            ) from None
         try:
-            problem = best_match(self._validator.iter_errors(arguments))
+            problem = best_match(islice(self._validator.iter_errors(arguments), _MAX_PROBLEMS))
         except Exception:  # The schema is the server's, and can be wrong in any way.
             raise Refusal("its server's schema for it is not valid JSON Schema") from None
         if problem:

@@ -3,10 +3,12 @@
 import json
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from toolkit.connect.credentials import credentials_of
 from toolkit.errors import InputError
 from toolkit.mcp_client.redaction import Redactor
 from toolkit.mcp_client.transport import Target
@@ -83,8 +85,11 @@ class _Entry:
         return value or default or ""
 
 
-def target_for(fields: dict[str, Any]) -> Target:
-    """Raises `InputError`, whose message says what is wrong with the server, and lacks a subject."""
+def target_for(fields: dict[str, Any]) -> tuple[Target, Redactor]:
+    """Return how to reach a server, and what hides its credentials in results.
+
+    Raises `InputError`, whose message says what is wrong with the server, and lacks a subject.
+    """
     entry = _Entry(fields)
     command, url = entry.text("command"), entry.text("url")
     if bool(command) == bool(url):
@@ -104,4 +109,6 @@ def target_for(fields: dict[str, Any]) -> Target:
             raise InputError("needs a valid http:// or https:// address as its url") from None
         entry.secrets.append(("password", unquote(parts.password or "")))
     words, folder = [command, *entry.texts("args")], os.path.expanduser(entry.text("cwd")) or None
-    return Target(words, env, folder, url, headers, redactor=Redactor(entry.secrets))
+    target = Target(words, env, folder, url, headers)
+    credentials = credentials_of(target, entry.secrets)
+    return replace(target, redactor=Redactor([*entry.secrets, *credentials])), Redactor(credentials)

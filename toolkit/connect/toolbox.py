@@ -51,7 +51,7 @@ def _servers(path: Path, wanted: Sequence[str], timeout: float) -> list[Connecte
     for name, entry in read_entries(path).items():
         if any(fnmatchcase(identifier(name), pattern) for pattern in wanted):
             try:
-                servers.append(ConnectedServer(identifier(name), target_for(entry), timeout))
+                servers.append(ConnectedServer(identifier(name), *target_for(entry), timeout))
             except InputError as error:
                 raise InputError(f"{path}: the server {name!r} {error}.") from None
     return servers

@@ -15,7 +15,7 @@ TOOLS = Tools()
 _HOW = (
     "Code in `evaluate` can call them, so loop and filter there, and return only what you need. Python: "
     "tools.SERVER.NAME(a=1). JavaScript: await tools.SERVER.NAME({a: 1}). Lua: tools.SERVER.NAME{a = 1}. "
-    "Lisp: (tools:server.name :a 1), with hyphens for underscores, and objects as hash tables. "
+    "Lisp: (tools:server.name :a 1), with hyphens for underscores, objects as hash tables, and #() for []. "
     "A failure is an error in the code."
 )
 
