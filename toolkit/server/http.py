@@ -1,10 +1,11 @@
-"""The Streamable HTTP transport, and who may use it.
+"""The HTTP transport of MCP and the API, and who may use it.
 
-A request reaches the SDK only with a known Host, a known Origin or none, and, where there are tokens, one of
+A request reaches either only with a known Host, a known Origin or none, and, where there are tokens, one of
 them.
 """
 
 import asyncio
+import base64
 import hmac
 import socket
 import sys
@@ -23,13 +24,15 @@ from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolkit.errors import InputError, ToolkitError
 from toolkit.server.address import MAKE_TOKEN, Address
-from toolkit.server.call import Identity
+from toolkit.server.api import app as api
+from toolkit.server.api import errors
+from toolkit.server.call import Identity, Sessions
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
 from toolkit.server.folders import account_of
 from toolkit.sessions.registry import Registry
@@ -54,14 +57,30 @@ def _identity(request: Request, *, connected: bool) -> Identity:
     )
 
 
-def _refusal(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+def _refusal(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
+    if api.serves(request.scope["path"]):
+        return errors.refusal(status, message, headers)
     error = {"code": types.INVALID_REQUEST, "message": message}
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
 
 
+def _offered(header: str) -> list[bytes]:
+    """Return what may be a token. Some clients can send one only as the user or the password of a URL."""
+    scheme, _, given = header.encode("latin-1").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return base64.b64decode(given.strip(), validate=True).split(b":", 1)
+    return [given.strip()] if scheme.lower() == b"bearer" else []
+
+
 class _Gate:
     def __init__(
-        self, config: Config, address: Address, registry: Registry, manager: StreamableHTTPSessionManager
+        self,
+        config: Config,
+        address: Address,
+        registry: Registry,
+        manager: StreamableHTTPSessionManager,
+        app: ASGIApp,
     ) -> None:
         names = {"localhost", "127.0.0.1", "[::1]", address.name, *config.allowed_hosts}
         hosts = [name + port for name in names for port in ("", ":*")]
@@ -71,7 +90,7 @@ class _Gate:
         )
         self._tokens = [token.encode() for token in config.tokens]
         self._registry = registry
-        self._manager = manager
+        self._manager, self._app = manager, app
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -79,30 +98,38 @@ class _Gate:
             await self._handle(scope, receive, send)
 
     async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
+        request = Request(scope, receive)
         if response := await self._turn_away(request):
             return await response(scope, receive, send)
-        await self._take_turn(_identity(request, connected=True))
-        body = bytearray()
+        try:
+            unread = [{"type": "http.request", "body": await self._read_body(request)}]
+        except InputError as error:
+            return await _refusal(request, 413, str(error))(scope, receive, send)
+        except ClientDisconnect:
+            return None
 
-        async def receive_checked() -> Message:
-            """The SDK reads the whole body, and stops at its limit, before it parses or answers anything."""
-            message = await receive()
-            body.extend(message.get("body", b""))
-            if not message.get("more_body"):
-                check_json_size(bytes(body))
-                body.clear()
-            return message
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        if api.serves(scope["path"]):
+            return await self._app(scope, receive_again, send)
+        await self._take_turn(_identity(request, connected=True))
 
         async def forget_when_ended(message: Message) -> None:
             if request.method == "DELETE" and message.get("status") == 200:
                 self._registry.forget(_identity(request, connected=True))
             await send(message)
 
-        try:
-            await self._manager.handle_request(scope, receive_checked, forget_when_ended)
-        except InputError as error:
-            await _refusal(413, str(error))(scope, receive, send)
+        return await self._manager.handle_request(scope, receive_again, forget_when_ended)
+
+    async def _read_body(self, request: Request) -> bytes:
+        parts, size = [], 0
+        async for part in request.stream():
+            parts.append(part)
+            if (size := size + len(part)) > MAX_MESSAGE:
+                raise InputError(TOO_LARGE)
+        check_json_size(body := b"".join(parts))
+        return body
 
     async def _take_turn(self, identity: Identity) -> None:
         """Admit each client's requests one by one, so that a flood waits here and not in front of others."""
@@ -113,28 +140,32 @@ class _Gate:
     async def _turn_away(self, request: Request) -> Response | None:
         if refused := await self._rebinding.validate_request(request):
             header = "Host" if refused.status_code == 421 else "Origin"
-            return _refusal(refused.status_code, f"Unknown {header}. The server's --allow-host adds a name.")
+            return _refusal(
+                request, refused.status_code, f"Unknown {header}. The server's --allow-host adds a name."
+            )
         path = request.scope["path"].rstrip("/")
         if path == "/healthz":
             return PlainTextResponse("ok\n")
-        if path != "/mcp":
-            return _refusal(404, "Not found. MCP is served at /mcp.")
+        if path != "/mcp" and not api.serves(request.scope["path"]):
+            return _refusal(
+                request, 404, "Not found. MCP is served at /mcp, and /openapi.json lists the API."
+            )
         if self._tokens:
             request.scope["user"] = self._authenticate(request.headers.get("authorization", ""))
             if request.scope["user"] is None:
                 wanted = "This server needs the header 'Authorization: Bearer TOKEN', with one of its tokens."
-                return _refusal(401, wanted, {"WWW-Authenticate": "Bearer"})
-        # The SDK stops a body that runs over without having declared its length.
+                return _refusal(request, 401, wanted, {"WWW-Authenticate": "Bearer"})
         if int(request.headers.get("content-length", 0)) > MAX_MESSAGE:
-            return _refusal(413, TOO_LARGE)
+            return _refusal(request, 413, TOO_LARGE)
         return None
 
     def _authenticate(self, header: str) -> AuthenticatedUser | None:
-        scheme, _, given = header.encode("latin-1").partition(b" ")
-        matches = [n for n, token in enumerate(self._tokens) if hmac.compare_digest(token, given.strip())]
-        if scheme.lower() != b"bearer" or not matches:
+        matches = [
+            token for given in _offered(header) for token in self._tokens if hmac.compare_digest(token, given)
+        ]
+        if not matches:
             return None
-        account = account_of(self._tokens[matches[0]].decode())
+        account = account_of(matches[0].decode())
         # With this as the scope's user, the SDK lets a connection be used only with the token that opened it.
         return AuthenticatedUser(AccessToken(token="", client_id=account, scopes=[]))
 
@@ -167,13 +198,14 @@ class Http:
         self._config = config
         self._address = replace(address, port=self._socket.getsockname()[1])
 
-    async def serve(self, server: Server[Any], registry: Registry) -> None:
+    async def serve(self, server: Server[Any], sessions: Sessions) -> None:
+        registry, app = sessions.registry, api.create(sessions)
         manager = StreamableHTTPSessionManager(
             server,
             max_request_body_size=MAX_MESSAGE,
             session_idle_timeout=self._config.idle_timeout + _CONNECTION_GRACE,
         )
-        gate = _Gate(self._config, self._address, registry, manager)
+        gate = _Gate(self._config, self._address, registry, manager, app)
         web = _Uvicorn(
             uvicorn.Config(
                 gate,
@@ -188,7 +220,7 @@ class Http:
         )
         listening = asyncio.create_task(web.serve([self._socket]))
         try:
-            async with manager.run():
+            async with manager.run(), app.router.lifespan_context(app):
                 print(f"Serving MCP at {self._address.url}", file=sys.stderr, flush=True)
                 await asyncio.shield(listening)
         finally:

@@ -144,7 +144,7 @@ def serve(config: Config, address: Address | None) -> None:
 
         listener = http.Http(config, address)
         service = Service(config, http.identify)
-        asyncio.run(service.run(listener.serve(service.server, service.sessions.registry)))
+        asyncio.run(service.run(listener.serve(service.server, service.sessions)))
     else:
         from toolkit.server.mcp.stdio import Stdio
 
