@@ -33,7 +33,7 @@ test-slow: test-setup ## Run the tests that `make test` leaves out
 test-all: lint test-setup ## Run the linters and every test, and judge coverage
 	@$(WITH_ENGINE) $(PYTEST) $(or $(ARGS),--cov)
 
-test-setup: install .venv/.dev .venv/wheels $(NODE_MODULES) ## Install all that the tests need, and run none
+test-setup: install .venv/.dev .venv/.slow .venv/wheels $(NODE_MODULES) ## Install all that the tests need, and run none
 	@scripts/packages.sh run test slow
 
 lint: install .venv/.dev node_modules/.installed ## Run the linters and the type checker

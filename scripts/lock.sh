@@ -9,8 +9,10 @@ compile() {
 }
 
 [ -x .venv/bin/uv ] || scripts/venv.sh dev
-compile dev pyproject.toml --all-extras --group dev "$@"
+# The first holds every package of the tests, so that all of them agree in one .venv.
+compile slow pyproject.toml --all-extras --group dev --group slow "$@"
+compile dev pyproject.toml --extra iris --extra ray --group dev --constraints requirements/slow.txt "$@"
 compile install pyproject.toml --group install --constraints requirements/dev.txt "$@"
-compile bench --group bench --constraints requirements/dev.txt "$@"
+compile bench --group bench --constraints requirements/slow.txt "$@"
 compile ../images/server/requirements pyproject.toml --constraints requirements/dev.txt "$@"
 .venv/bin/python scripts/nix_wheels.py

@@ -13,8 +13,10 @@ from tests.support import REPO
 PYPROJECT = tomllib.loads((REPO / "pyproject.toml").read_text())
 GROUPS = PYPROJECT["dependency-groups"]
 INSTALL = PYPROJECT["project"]["dependencies"] + GROUPS["install"]
-EXTRAS = [line for lines in PYPROJECT["project"].get("optional-dependencies", {}).values() for line in lines]
-WANTED = {"install": INSTALL, "dev": INSTALL + EXTRAS + GROUPS["dev"], "bench": GROUPS["bench"]}
+EXTRAS = PYPROJECT["project"]["optional-dependencies"]
+DEV = INSTALL + EXTRAS["iris"] + EXTRAS["ray"] + GROUPS["dev"]
+SLOW = DEV + [line for lines in EXTRAS.values() for line in lines] + GROUPS["slow"]
+WANTED = {"install": INSTALL, "dev": DEV, "slow": SLOW, "bench": GROUPS["bench"]}
 
 
 @pytest.mark.parametrize("name", WANTED)
