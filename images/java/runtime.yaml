@@ -9,11 +9,11 @@ compile:
   version: [java, --version]
 # With the serial collector, and a small young generation, one array can take most of the heap.
 program:
-  [java, "-Xmx{heap_mb}m", -Xss64m, -XX:+UseSerialGC, -XX:NewRatio=5, "-XX:ActiveProcessorCount={cpus}",
+  [java, -ea, "-Xmx{heap_mb}m", -Xss64m, -XX:+UseSerialGC, -XX:NewRatio=5, "-XX:ActiveProcessorCount={cpus}",
    -XX:-UsePerfData, -jar, "{file}"]
 stack:
   program:
-    [java, "-Xmx{heap_mb}m", "-Xss{stack_kb}k", -XX:+UseSerialGC, -XX:NewRatio=5, "-XX:ActiveProcessorCount={cpus}",
+    [java, -ea, "-Xmx{heap_mb}m", "-Xss{stack_kb}k", -XX:+UseSerialGC, -XX:NewRatio=5, "-XX:ActiveProcessorCount={cpus}",
      -XX:-UsePerfData, -jar, "{file}"]
 heap: {reserve: 48M, share: 0.95}
 out_of_memory: ["java.lang.OutOfMemoryError: Java heap space"]

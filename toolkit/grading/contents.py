@@ -80,7 +80,7 @@ class Contents:
     def _load(self, path: str, what: str) -> bytes:
         if self._root is None:
             raise InputError(
-                f"{what} is not read, since only a jobs file has a folder. Give --root DIR, or the text."
+                f"{what} is not read, since this job has no folder. Give the text, or a batch --root DIR."
             )
         try:
             real = Path(os.path.realpath(self._root / path))

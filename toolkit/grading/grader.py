@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from time import monotonic
 from typing import Any
 
 from toolkit import runtimes
@@ -18,6 +19,7 @@ from toolkit.grading.comparison import Comparison
 from toolkit.grading.compilers import Compilers
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Case, Job, Program
+from toolkit.grading.served import STARVED, Details, was_starved
 from toolkit.grading.tester import Tester
 from toolkit.grading.turns import Turns
 from toolkit.protocol.requests import Request, for_code
@@ -92,9 +94,13 @@ class Machine:
         """Return the job's result line, less its id."""
         if job.cases or job.tests:
             return self.grade(job).to_dict()
+        details = Details() if job.served else None
         with self._compiled(job) as job:
-            result = self._run(self._jobs, job.program, job.stdin, job.files)[0]
-        return result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
+            result = self._run(job, job.program, job.stdin, job.files, details=details)[0]
+        line = result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
+        if details and (compiled := job.program.compiled):
+            details.compile_seconds, details.compiler_timed_out = compiled.seconds, compiled.timed_out
+        return line | {"details": details} if details else line
 
     def grade(self, job: Job) -> Grade:
         if job.tests:
@@ -104,11 +110,16 @@ class Machine:
 
     def _grade_cases(self, job: Job) -> Grade:
         cases: list[CaseGrade] = []
-        verdict = "passed"
+        verdict, began, most = "passed", monotonic(), job.served and job.served.cases_time
         for case in job.cases:
             if job.fail_fast and verdict != "passed":
                 cases.append(CaseGrade("skipped", name=case.name))
                 continue
+            if most and cases and monotonic() - began > most:
+                raise InputError(
+                    f"The first {len(cases)} of the cases took over {most:g} s, the most that this server "
+                    "gives one job. Split the job, lower limits.timeout, or set fail_fast."
+                )
             result, (name, message) = self._grade_case(job, case)
             cases.append(CaseGrade(name, message, result.usage, case.name))
             if verdict == "passed":
@@ -137,7 +148,13 @@ class Machine:
             if runtimes.find(job.program.lang).compile:
                 if not self._shares:
                     self._jobs.expect_owner(self._spec(job.program))
-                compiled = self._compilers.compile(self._spec(job.program), job.program.code, job.files)
+                source = (self._spec(job.program), job.program.code, job.files)
+                if job.served and not job.cases:
+                    # Trainers send a program once for each case. Each gets a copy, since the runs of one
+                    # `Compiled` share a sandbox.
+                    compiled = replace(self._compilers.compile_once(*source))
+                else:
+                    compiled = self._compilers.compile(*source)
                 job = replace(job, program=replace(job.program, compiled=compiled))
         try:
             yield job
@@ -147,40 +164,54 @@ class Machine:
 
     def _run(
         self,
-        pool: InterpreterPool,
+        job: Job,
         program: Program,
         stdin: bytes,
         files: Mapping[str, bytes],
         new_output: Callable[[], _Output] | None = None,
+        details: Details | None = None,
     ) -> tuple[Result, _Output | None]:
-        """Run a program. If it runs out of time while it waits for a CPU, run it again alone."""
+        """Run a program or a checker. If its time ends while it waits for a CPU, run it again alone."""
         if program.compiled and program.compiled.result.status != "ok":
             return program.compiled.result, new_output and new_output()
-        spec, share = self._spec(program), self._shares
+        spec, share, served = self._spec(program), self._shares, job.served
+        pool = self._jobs if program is job.program else self._checkers
+        is_program = bool(not (served and served.as_repl) or program.compiled)
+        collect = partial(details.fetch, served.fetch) if details and served and served.fetch else None
         for turn in (self._turns.together, self._turns.alone):
-            request, output = for_code(program.code, stdin=stdin, program=True), new_output and new_output()
+            request = for_code(program.code, stdin=stdin, program=is_program)
+            output = new_output and new_output()
             if program.args is not None:
                 request, share = validators.request(spec.runtime, program), False
                 files = {**files, **validators.own_file(spec.runtime, program)}
             request.compiled = program.compiled
             request.tap = partial(output.add, request) if output else None
-            with turn():
-                result = pool.run_job(spec, request, files, share=share)
-            if not (self.slots > 1 and result.status == "timeout" and waited_for_cpu(request.facts)):
+            with turn(), job.stop.watching(request):
+                result = pool.run_job(spec, request, files, share=share, collect=collect)
+            # A server's caller could hold up all others with code that makes itself wait.
+            waited = was_starved(request.facts, spec.limits) if served else waited_for_cpu(request.facts)
+            is_in_doubt = waited and result.status == "timeout"
+            if not (self.slots > 1 and is_in_doubt):
                 break
+        if served and is_in_doubt:
+            raise ToolkitError(STARVED)
+        if details and request.facts:
+            details.was_refused_a_process = bool(request.facts.refused_forks)
+        # Code at a REPL can lose its state by ending its own interpreter, which leaves the sandbox alive.
+        is_lost = (
+            result.state == "lost" if is_program else bool(request.facts and request.facts.sandbox_ended)
+        )
         if result.error and result.error.type == "NotStarted":
             raise ToolkitError(result.error.message)
         if result.status == "interrupted" and output and output.is_flood and result.state != "lost":
             result = replace(result, reason="The program was stopped, since its output was a flood.")
         # A program loses no state unless its whole sandbox ends, and only by its memory can it cause that.
-        elif result.status == "interrupted" or (result.state == "lost" and result.status != "memory_limit"):
+        elif result.status == "interrupted" or (is_lost and result.status != "memory_limit"):
             raise ToolkitError(result.reason)
         return result, output
 
     def _grade_case(self, job: Job, case: Case) -> tuple[Result, Verdict]:
-        result, output = self._run(
-            self._jobs, job.program, case.stdin, job.files, partial(_Output, job, case)
-        )
+        result, output = self._run(job, job.program, case.stdin, job.files, partial(_Output, job, case))
         assert output
         comparison = output.comparison
         if output.is_flood:
@@ -192,14 +223,14 @@ class Machine:
         if result.status != "ok":
             return result, (result.status, _why(result))
         if job.checker:
-            return result, self._check(job.checker, case, bytes(output.kept))
+            return result, self._check(job, job.checker, case, bytes(output.kept))
         difference = comparison.difference() if comparison else None
         return result, ("wrong_answer" if difference else "passed", difference)
 
-    def _check(self, checker: Program, case: Case, output: bytes) -> Verdict:
+    def _check(self, job: Job, checker: Program, case: Case, output: bytes) -> Verdict:
         files = {**checker.files, "input": case.stdin, "expected": case.expected, "output": output}
         try:
-            result = self._run(self._checkers, checker, b"", files)[0]
+            result = self._run(job, checker, b"", files)[0]
         except InputError as error:
             return "checker_failed", str(error)
         if result.error and result.status == "compile_error":

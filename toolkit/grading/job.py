@@ -4,6 +4,7 @@ The invariant: no job has a limit that is looser than the command's own.
 """
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
@@ -18,6 +19,7 @@ from toolkit.grading import FORMAT
 from toolkit.grading.comparison import COMPARISONS, Rule, Tolerance
 from toolkit.grading.contents import Content, Contents, JobPart
 from toolkit.grading.function_tests.keys import MAX_FUNCTIONS, Tests, TestsKeys, refuse_unfit
+from toolkit.grading.served import Served, Stop
 from toolkit.limits import Limits, chosen
 from toolkit.sessions.compiling import Compiled
 
@@ -47,7 +49,7 @@ _EXPECTED = {
 _RULE_KEYS = ("compare", "tolerance", "ignore_case")
 
 Id = str | int
-_OwnLimits = tuple[tuple[str, Any], ...]
+OwnLimits = tuple[tuple[str, Any], ...]
 
 
 @dataclass(frozen=True)
@@ -83,6 +85,8 @@ class Job:
     digest: str
     """This changes with all that the job says or names, except its `meta`."""
     tests: Tests | None = None
+    served: Served | None = None
+    stop: Stop = field(default_factory=Stop, compare=False)
 
 
 class _ProgramKeys(JobPart):
@@ -187,10 +191,17 @@ def id_of(line: dict[str, Any]) -> Id:
 
 
 class JobReader:
-    def __init__(self, ceiling: Limits, root: Path | None) -> None:
+    """`limits_of` gives a program's limits from those that it asks for, in place of a batch's rule."""
+
+    def __init__(
+        self,
+        ceiling: Limits,
+        root: Path | None,
+        limits_of: Callable[[runtimes.Runtime, OwnLimits], Limits] | None = None,
+    ) -> None:
         self._ceiling = ceiling
         self._root = root
-        self._limits = lru_cache(maxsize=256)(self._within_ceiling)
+        self._limits = limits_of or lru_cache(maxsize=256)(self._within_ceiling)
 
     def read(self, line: dict[str, Any]) -> Job:
         if line.get("format") not in (None, FORMAT):
@@ -226,7 +237,7 @@ class JobReader:
         refuse_unfit(tests, runtimes.find(lang).name)
         return tests
 
-    def _program(self, given: _ProgramKeys, own: _OwnLimits, contents: Contents, name: str) -> Program:
+    def _program(self, given: _ProgramKeys, own: OwnLimits, contents: Contents, name: str) -> Program:
         runtime = runtimes.find(given.lang)
         if not runtime.program:
             raise InputError(f"{runtime.name} has no whole programs, so it cannot run in a batch.")
@@ -245,7 +256,7 @@ class JobReader:
         program = self._program(given, (), contents, "checker.code")
         return replace(program, files=files, args=given.args if given.convention else None)
 
-    def _within_ceiling(self, runtime: runtimes.Runtime, own: _OwnLimits) -> Limits:
+    def _within_ceiling(self, runtime: runtimes.Runtime, own: OwnLimits) -> Limits:
         ceiling = runtime.limits_for(self._ceiling)
         for name, value in own:
             if (most := getattr(ceiling, name)) is not None and value > most:

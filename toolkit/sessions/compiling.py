@@ -21,7 +21,8 @@ from toolkit.sandbox.spec import SandboxSpec
 from toolkit.units import KIB, MIB, format_size
 
 # The limit that matters is CPU time, so that a busy machine does not turn a sound program into a failure.
-LIMITS = Limits(timeout=300, cpu_time=60, memory="1G", disk="512M", pids=128, max_output=64 * KIB)
+CPU_TIME = 60.0
+LIMITS = Limits(timeout=300, cpu_time=CPU_TIME, memory="1G", disk="512M", pids=128, max_output=64 * KIB)
 MAX_BINARY = 64 * MIB
 MAX_SOURCES, MAX_SOURCE_BYTES, MAX_SOURCE_DEPTH = 1000, 32 * MIB, 4
 _BINARY = "/tmp/program"
@@ -44,6 +45,9 @@ class Compiled:
     result: Result
     """The compiler's. Unless its status is `ok`, it is also the result of any run."""
     binary: bytes = b""
+    seconds: float = 0
+    """The compiler's wall time."""
+    timed_out: bool = False
 
     def annotate(self, run: Result) -> Result:
         return replace(run, version=self.result.version, warnings=self.result.warnings)
@@ -90,11 +94,12 @@ def with_loss(failure: Result, why: str | None) -> Result:
     return replace(failure, state="lost", reason=f"{failure.reason} Before this evaluation {why}.")
 
 
-def compiler_spec(spec: SandboxSpec) -> SandboxSpec:
+def compiler_spec(spec: SandboxSpec, cpu_time: float | None = None) -> SandboxSpec:
     """The compiler sees the program's mounts, for their headers, but can write to nothing of the host's."""
     own = spec.workspace
     mounts = tuple(Mount(mount.source, mount.target) for mount in own.mounts)
-    return SandboxSpec(spec.runtime, LIMITS, spec.backend, Workspace(mounts, env=own.env, image=own.image))
+    limits = replace(LIMITS, cpu_time=min(cpu_time, CPU_TIME)) if cpu_time else LIMITS
+    return SandboxSpec(spec.runtime, limits, spec.backend, Workspace(mounts, env=own.env, image=own.image))
 
 
 def is_read(runtime: Runtime, path: str) -> bool:
@@ -144,18 +149,20 @@ def compile_source(
         )
     ran = replace(ran, version=_version(compiler, ran.backend))
     if ran.status != "ok":
-        return _failure(ran, said, _why_it_failed(ran))
+        return _failure(ran, said, _why_it_failed(ran, compiler.spec.limits))
     with compiler.transfer() as transfer:
         try:
             binary = transfer.read(_BINARY, MAX_BINARY)
         except InputError:
             return _failure(ran, said, f"The compiler made no program of at most {format_size(MAX_BINARY)}.")
-    return Compiled(_result(ran, status="ok", warnings=[said] if said else []), binary)
+    return Compiled(
+        _result(ran, status="ok", warnings=[said] if said else []), binary, ran.usage.wall_ms / 1000
+    )
 
 
-def _why_it_failed(ran: Result) -> str:
+def _why_it_failed(ran: Result, limits: Limits) -> str:
     if ran.status in ("timeout", "cpu_limit"):
-        seconds = LIMITS.timeout if ran.status == "timeout" else LIMITS.cpu_time
+        seconds = limits.timeout if ran.status == "timeout" else limits.cpu_time
         return f"The compiler was stopped at its own time limit of {seconds:g} s."
     if ran.status == "memory_limit":
         return f"The compiler reached its own memory limit of {format_size(LIMITS.memory)}."
@@ -168,12 +175,13 @@ def _result(ran: Result, **fields: Any) -> Result:
 
 
 def _failure(ran: Result, said: str, reason: str) -> Compiled:
-    return Compiled(_result(ran, status="compile_error", error=Error("CompileError", said), reason=reason))
+    result = _result(ran, status="compile_error", error=Error("CompileError", said), reason=reason)
+    return Compiled(result, b"", ran.usage.wall_ms / 1000, ran.status in ("timeout", "cpu_limit"))
 
 
 def _version(compiler: Compiler, backend: str) -> str | None:
     spec = compiler.spec
     if (key := (spec.runtime, backend, spec.workspace.image)) not in _versions:
-        said = compiler.run(RunCommand(spec.runtime.compile["version"]))[0].stdout
+        said = compiler.run(RunCommand(spec.runtime.compile["version"], cpu_time=CPU_TIME))[0].stdout
         _versions[key] = said.partition("\n")[0][:100] or None
     return _versions[key]

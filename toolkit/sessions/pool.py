@@ -23,7 +23,7 @@ from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.interpreter import Interpreter
 
 if TYPE_CHECKING:
-    from toolkit.files.transfer import Source
+    from toolkit.files.transfer import Source, Transfer
 
 MAX_SIZE = 1024
 _UNOWNED = object()
@@ -117,16 +117,25 @@ class InterpreterPool:
             self._changed.notify_all()
 
     def run_job(
-        self, spec: SandboxSpec, request: Request, files: "Mapping[str, Source]", *, share: bool
+        self,
+        spec: SandboxSpec,
+        request: Request,
+        files: "Mapping[str, Source]",
+        *,
+        share: bool,
+        collect: "Callable[[Transfer], None] | None" = None,
     ) -> Result:
         """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again.
 
         The runs of one binary have one author, so they share in any case, with each other, until `release`.
+        `collect` may read the files that the program left.
         """
         request.fit(spec.runtime, spec.limits)
         owner = None if share else request.compiled
         share = (share or bool(owner)) and spec.workspace.is_interchangeable
         start: Start = "template" if share else None
+        if request.needs_worker:
+            share, start = False, "worker"
         with self._job_slots:
             # Where each job has limits of its own, a spare would only be thrown away.
             with self._changed:
@@ -140,6 +149,9 @@ class InterpreterPool:
                     with interpreter.transfer() as transfer:
                         transfer.put(source, path)
                 result = interpreter.run(request).result
+                if collect and result.state != "lost":
+                    with interpreter.transfer() as transfer:
+                        collect(transfer)
                 reusable = share and interpreter.wipe()
                 return result
             finally:
