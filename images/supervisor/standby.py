@@ -2,10 +2,11 @@
 
 Two invariants. A standby is promoted only if it was made after the last reply, and no other can hear the
 call. And it does not take memory that the code needs: once it holds more than a small allowance of its own,
-it goes from last in line for the OOM killer to first.
+it goes from last in line for the OOM killer to first, and is dropped if memory is about to run out.
 """
 
 import _signal  # type: ignore[import-not-found]
+import os
 from time import monotonic
 
 from . import procfs
@@ -19,6 +20,7 @@ from .watch import Watch
 _MIB = 1 << 20
 _REPLY_TIMEOUT = _EXIT_TIMEOUT = 2.0
 _INTERVAL = 0.01
+_CLOSE_INTERVAL = 0.002
 _FIRST_ID = 1 << 40  # The host's ids never get this high.
 _DROPPED = "its standby was dropped to make room in memory"
 
@@ -39,7 +41,7 @@ class Standby(Timer):
         self._margin = max(96 * _MIB, memory // 4)
         self._process: Child | None = None
         self._dying: list[Child] = []
-        self._worker_pid = self._stray_of = self._measured_at = 0
+        self._worker_pid = self._stray_of = self._measured_at = self._least_free = 0
         self._id = _FIRST_ID
         self._large = self._expendable = False
         self._why_not = "the interpreter had no standby yet"
@@ -151,7 +153,7 @@ class Standby(Timer):
 
     def begin(self) -> None:
         """An evaluation starts. Every page that it changes from now on becomes the standby's own."""
-        if self._large and not self._expendable and self._meter.kernel_holds_memory:
+        if self._large and self._meter.kernel_holds_memory:
             self.due = monotonic() + _INTERVAL
             if not self._has_free(self._memory // 8):  # It could reach the limit before our first look.
                 self._make_expendable()
@@ -160,18 +162,38 @@ class Standby(Timer):
         self.due = FOREVER
 
     def check(self, now: float) -> None:
-        self.due = now + _INTERVAL
+        self.due = now + (_CLOSE_INTERVAL if self._expendable else _INTERVAL)
+        if not self._process:
+            return
         used = self._meter.used_bytes()
+        if self._expendable:
+            if not self._meter.has_free(self._least_free):
+                self._drop_to_make_room(self._process)
         # Measuring is slow, and of use only near the limit.
-        if self._process and used > self._memory - self._margin and abs(used - self._measured_at) > _MIB:
+        elif used > self._memory - self._margin and abs(used - self._measured_at) > _MIB:
             self._measured_at = used
             if procfs.private_bytes(self._process.pid) > self._allowance:
                 self._make_expendable()
 
+    def _drop_to_make_room(self, process: Child) -> None:
+        """Act before the OOM killer, which may kill the worker too while the standby is being freed."""
+        if process.ending is None and procfs.is_asleep(process.pid):  # Otherwise the kernel was first.
+            # The worker must not grow, nor anything here measure memory, until the standby's is free.
+            procfs.kill(self._worker_pid, _signal.SIGSTOP)
+            process.kill()
+            try:  # noqa: SIM105 (contextlib is slow to import)
+                os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+            except ChildProcessError:  # The worker named a process that is no standby.
+                pass
+            procfs.kill(self._worker_pid, _signal.SIGCONT)
+            self.drop()
+            self._why_not = _DROPPED
+
     def _make_expendable(self) -> None:
         assert self._process
         self._expendable = True
-        self.due = FOREVER
+        self._least_free = min(self._memory // 8, self._meter.free_bytes() * 2 // 3)
+        self.due = monotonic() + _CLOSE_INTERVAL
         procfs.set_oom_score(self._process.pid, 1000)
         # The kernel adds each score, as thousandths of the limit, to the process's size. With this one the
         # worker cannot outrank a standby that is past its allowance.
