@@ -120,11 +120,11 @@ class HttpServer:
 
 
 @contextmanager
-def serve_http(*args, env=None):
+def serve_http(*args, env=None, under=()):
     """`toolkit serve` on a free port of loopback."""
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.NamedTemporaryFile())
-        command = [TOOLKIT, "serve", "--http", "127.0.0.1:0", *map(str, args)]
+        command = [*under, TOOLKIT, "serve", "--http", "127.0.0.1:0", *map(str, args)]
         process = subprocess.Popen(command, env=environment(env), stdin=subprocess.DEVNULL, stderr=log)
         stack.callback(process.wait, 60)
         stack.callback(process.terminate)

@@ -64,9 +64,17 @@ def serve(
         str | None,
         Option(metavar="CLIENT", help=f"Print this server's entry for one of: {', '.join(entries.FORMATS)}."),
     ] = None,
-    http: Annotated[str | None, _http("[HOST:]PORT", "Serve Streamable HTTP instead of stdio.")] = None,
+    http: Annotated[
+        str | None, _http("[HOST:]PORT", "Serve MCP and the HTTP API here, instead of stdio.")
+    ] = None,
     token_file: Annotated[Path | None, _http("FILE", "Bearer tokens, one for each client.")] = None,
     allow_host: Annotated[list[str] | None, _http("NAME", "A name that clients reach the server by.")] = None,
+    log_requests: Annotated[
+        bool,
+        Option(
+            "--log-requests", help="Write a JSON line to stderr for each request.", rich_help_panel="HTTP"
+        ),
+    ] = False,
     max_timeout: Annotated[
         str | None, _sessions("TIME", "The longest timeout that a call may ask for. Default: 5m.")
     ] = None,
@@ -115,11 +123,14 @@ def serve(
         ao_network=ao_network,
         tokens=read_tokens(token_file) if address else (),
         allowed_hosts=tuple(map(parse_host_name, allow_host or ())),
+        log_requests=log_requests,
     )
     chosen(config)
     folders.check(config, token_file, iris_env, servers.connect)
     if not address and (token_file or allow_host):
         raise InputError("--token-file and --allow-host need --http.")
+    if not address and log_requests:
+        raise InputError("--log-requests needs --http.")
     if print_config is None:
         from toolkit.server.mcp import server
 

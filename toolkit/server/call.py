@@ -11,17 +11,24 @@ from typing import NamedTuple, TypeVar, cast
 from toolkit.backends.base import Progress
 from toolkit.errors import InputError, ToolkitError
 from toolkit.files.transfer import Transfer
+from toolkit.files.work_folder import File, locate
 from toolkit.limits import parse_limit
-from toolkit.protocol.requests import Request
+from toolkit.protocol.requests import Install, Request
+from toolkit.result import Result
+from toolkit.sandbox.packages import read_request
 from toolkit.server.config import Config
 from toolkit.server.folders import ClientFolders
 from toolkit.sessions.async_interpreter import AsyncInterpreter
 from toolkit.sessions.interpreter import Outcome, loss_notice
+from toolkit.sessions.missing import in_words
 from toolkit.sessions.pool import InterpreterPool
 from toolkit.sessions.registry import Holdable, Key, Owner, Registry
 from toolkit.sessions.threads import in_thread
+from toolkit.units import MIB
 
 DEFAULT_SESSION = "default"
+HOW_TO_END = " with reset-session"
+MAX_FILE = 16 * MIB
 
 T = TypeVar("T")
 H = TypeVar("H", bound=Holdable)
@@ -46,10 +53,11 @@ class Sessions:
         self.registry = Registry(
             *caps,
             expired=f"the session had been idle for {config.idle_timeout:g} s",
-            how_to_end=" with reset-session",
+            how_to_end=HOW_TO_END,
         )
         self.pool = InterpreterPool(1, most=len(config.workspaces))
         self.folders = ClientFolders(config)
+        self.on_result: Callable[[Result], object] = lambda result: None
 
     async def expire(self) -> None:
         """End what is idle, until cancelled."""
@@ -65,7 +73,8 @@ class Sessions:
 class Call:
     def __init__(self, sessions: Sessions, identity: Identity, name: str | None, progress: Progress) -> None:
         self.config, self.registry, self._pool = sessions.config, sessions.registry, sessions.pool
-        self._folders = sessions.folders
+        self._folders, self._on_result = sessions.folders, sessions.on_result
+        self.install_advice = self.config.install_advice
         self.progress = progress
         """This tells the caller what long work is doing. Any thread may call it."""
         self.anonymous = identity == ANONYMOUS
@@ -87,7 +96,46 @@ class Call:
     async def run(self, lang: str, request: Request, timeout: float | str | None = None) -> Outcome:
         """Run a request in the caller's session. `timeout` is the caller's own argument, and is checked."""
         request.timeout, request.max_output = self.timeout(timeout, lang), self.max_output
-        return await self._using_session(lang, lambda session: session.run(request))
+        outcome = await self._using_session(lang, lambda session: session.run(request))
+        self._on_result(outcome.result)
+        return outcome
+
+    async def start(self, lang: str) -> None:
+        await self._using_session(lang, lambda session: session.in_turn(session.interpreter.start))
+
+    async def install(self, lang: str, packages: list[str]) -> tuple[list[str], Result]:
+        """Install what the operator allows, and refuse the whole call if it names anything else."""
+        runtime = self.config.runtime(lang)
+        names = read_request(runtime, packages)
+        if not (allowed := self.config.allow_install):
+            raise InputError(in_words(self.install_advice, runtime.name, list(names)))
+        allowed.check(runtime, names)
+        return list(names), (await self.run(runtime.name, Install(names))).result
+
+    def interrupt(self, lang: str) -> None:
+        for key in self.keys(lang):
+            if entry := self.owner.entries.get(key):
+                entry.held.interpreter.interrupt()
+
+    async def reset(self, lang: str) -> None:
+        """Empty the session. Unlike `drop`, this keeps its place under the caps."""
+        self.interrupt(lang)
+        await self._using_session(lang, lambda session: session.in_turn(session.interpreter.reset))
+
+    def drop(self, lang: str | None = None) -> Awaitable[object]:
+        """End all that `keys` names, at once. Await the answer to know that the sandboxes have gone."""
+        closing = []
+        for key in self.keys(lang):
+            self.owner.losses.pop(key, None)
+            if key in self.owner.entries:
+                closing.append(asyncio.wrap_future(self.registry.drop(self.owner, key)))
+        return asyncio.gather(*closing)
+
+    async def write(self, lang: str, path: str, data: bytes) -> File:
+        if not locate(path) or path.endswith("/"):
+            raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
+        [file] = await self.transfer(lang, lambda transfer: transfer.put(data, path))
+        return file
 
     async def transfer(self, lang: str, work: Callable[[Transfer], T]) -> T:
         return await self._using_session(lang, lambda session: session.transfer(work))
@@ -99,7 +147,7 @@ class Call:
         is_new = key not in self.owner.entries
         spec = self._folders.spec_for(self.owner, spec)
         session = self.hold(key.kind, lambda progress: AsyncInterpreter(self._pool.take(spec, progress)))
-        session.interpreter.install_advice = self.config.install_advice
+        session.interpreter.install_advice = self.install_advice
         try:
             outcome = await work(session)
         except ToolkitError:

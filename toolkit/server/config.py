@@ -47,6 +47,7 @@ class Config:
     allow_install: Allowed | None = None
     tokens: tuple[str, ...] = field(default=(), repr=False)
     allowed_hosts: tuple[str, ...] = ()
+    log_requests: bool = False
     specs: tuple[Path, ...] = ()
     iris_server: Server | None = None
     ao_network: Path | None = None

@@ -1,42 +1,32 @@
-"""The HTTP transport of MCP and the API, and who may use it.
-
-A request reaches either only with a known Host, a known Origin or none, and, where there are tokens, one of
-them.
-"""
+"""The HTTP server, put together: `connections` accepts, `gate` admits, and MCP or the API answers."""
 
 import asyncio
-import base64
-import hmac
+import logging
 import socket
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 from weakref import WeakValueDictionary
 
 import uvicorn
-from mcp import types
 from mcp.server import Server, ServerRequestContext
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
 from mcp.types.version import HANDSHAKE_PROTOCOL_VERSIONS
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.requests import Request
+from starlette.types import Message, Receive, Scope, Send
 
 from toolkit.errors import InputError, ToolkitError
+from toolkit.server import connections
 from toolkit.server.address import MAKE_TOKEN, Address
 from toolkit.server.api import app as api
-from toolkit.server.api import errors
 from toolkit.server.call import Identity, Sessions
-from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
-from toolkit.server.folders import account_of
+from toolkit.server.config import MAX_MESSAGE, Config
+from toolkit.server.gate import Gate
+from toolkit.server.record import recorded
 from toolkit.sessions.registry import Registry
-from toolkit.text import check_json_size
 
 # The SDK forgets a connection silently, so it must do that long after we have said that its sessions expired.
 _CONNECTION_GRACE = 24 * 3600
@@ -57,117 +47,27 @@ def _identity(request: Request, *, connected: bool) -> Identity:
     )
 
 
-def _refusal(request: Request, status: int, message: str, headers: dict[str, str] | None = None) -> Response:
-    if api.serves(request.scope["path"]):
-        return errors.refusal(status, message, headers)
-    error = {"code": types.INVALID_REQUEST, "message": message}
-    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
-
-
-def _offered(header: str) -> list[bytes]:
-    """Return what may be a token. Some clients can send one only as the user or the password of a URL."""
-    scheme, _, given = header.encode("latin-1").partition(b" ")
-    if scheme.lower() == b"basic":
-        with suppress(ValueError):
-            return base64.b64decode(given.strip(), validate=True).split(b":", 1)
-    return [given.strip()] if scheme.lower() == b"bearer" else []
-
-
-class _Gate:
-    def __init__(
-        self,
-        config: Config,
-        address: Address,
-        registry: Registry,
-        manager: StreamableHTTPSessionManager,
-        app: ASGIApp,
-    ) -> None:
-        names = {"localhost", "127.0.0.1", "[::1]", address.name, *config.allowed_hosts}
-        hosts = [name + port for name in names for port in ("", ":*")]
-        origins = [f"{scheme}://{host}" for scheme in ("http", "https") for host in hosts]
-        self._rebinding = TransportSecurityMiddleware(
-            TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
-        )
-        self._tokens = [token.encode() for token in config.tokens]
-        self._registry = registry
-        self._manager, self._app = manager, app
+class _Mcp:
+    def __init__(self, registry: Registry, manager: StreamableHTTPSessionManager) -> None:
+        self._registry, self._manager = registry, manager
         self._turns: WeakValueDictionary[str | None, asyncio.Lock] = WeakValueDictionary()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        with suppress(asyncio.CancelledError):  # The server is stopping, and uvicorn would print a traceback.
-            await self._handle(scope, receive, send)
-
-    async def _handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        if response := await self._turn_away(request):
-            return await response(scope, receive, send)
-        try:
-            unread = [{"type": "http.request", "body": await self._read_body(request)}]
-        except InputError as error:
-            return await _refusal(request, 413, str(error))(scope, receive, send)
-        except ClientDisconnect:
-            return None
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
-
-        if api.serves(scope["path"]):
-            return await self._app(scope, receive_again, send)
-        await self._take_turn(_identity(request, connected=True))
+        identity = _identity(Request(scope), connected=True)
+        await self._take_turn(identity)
 
         async def forget_when_ended(message: Message) -> None:
-            if request.method == "DELETE" and message.get("status") == 200:
-                self._registry.forget(_identity(request, connected=True))
+            if scope["method"] == "DELETE" and message.get("status") == 200:
+                self._registry.forget(identity)
             await send(message)
 
-        return await self._manager.handle_request(scope, receive_again, forget_when_ended)
-
-    async def _read_body(self, request: Request) -> bytes:
-        parts, size = [], 0
-        async for part in request.stream():
-            parts.append(part)
-            if (size := size + len(part)) > MAX_MESSAGE:
-                raise InputError(TOO_LARGE)
-        check_json_size(body := b"".join(parts))
-        return body
+        await self._manager.handle_request(scope, receive, forget_when_ended)
 
     async def _take_turn(self, identity: Identity) -> None:
         """Admit each client's requests one by one, so that a flood waits here and not in front of others."""
         turn = self._turns.setdefault(identity.account or identity.connection, asyncio.Lock())
         await turn.acquire()
         asyncio.get_running_loop().call_later(_TURN_SECONDS, turn.release)
-
-    async def _turn_away(self, request: Request) -> Response | None:
-        if refused := await self._rebinding.validate_request(request):
-            header = "Host" if refused.status_code == 421 else "Origin"
-            return _refusal(
-                request, refused.status_code, f"Unknown {header}. The server's --allow-host adds a name."
-            )
-        path = request.scope["path"].rstrip("/")
-        if path == "/healthz":
-            return PlainTextResponse("ok\n")
-        if path != "/mcp" and not api.serves(request.scope["path"]):
-            return _refusal(
-                request, 404, "Not found. MCP is served at /mcp, and /openapi.json lists the API."
-            )
-        if self._tokens:
-            request.scope["user"] = self._authenticate(request.headers.get("authorization", ""))
-            if request.scope["user"] is None:
-                wanted = "This server needs the header 'Authorization: Bearer TOKEN', with one of its tokens."
-                return _refusal(request, 401, wanted, {"WWW-Authenticate": "Bearer"})
-        if int(request.headers.get("content-length", 0)) > MAX_MESSAGE:
-            return _refusal(request, 413, TOO_LARGE)
-        return None
-
-    def _authenticate(self, header: str) -> AuthenticatedUser | None:
-        matches = [
-            token for given in _offered(header) for token in self._tokens if hmac.compare_digest(token, given)
-        ]
-        if not matches:
-            return None
-        account = account_of(matches[0].decode())
-        # With this as the scope's user, the SDK lets a connection be used only with the token that opened it.
-        return AuthenticatedUser(AccessToken(token="", client_id=account, scopes=[]))
 
 
 class _Uvicorn(uvicorn.Server):
@@ -188,7 +88,9 @@ class Http:
             )
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         try:
-            self._socket = socket.create_server((address.host, address.port), family=family)
+            self._socket = socket.create_server(
+                (address.host, address.port), family=family, backlog=connections.MAX_CONNECTIONS
+            )
         except OSError as error:
             raise ToolkitError(
                 f"Cannot listen on {address.host}:{address.port}: {error.strerror}. Try another address."
@@ -205,25 +107,33 @@ class Http:
             max_request_body_size=MAX_MESSAGE,
             session_idle_timeout=self._config.idle_timeout + _CONNECTION_GRACE,
         )
-        gate = _Gate(self._config, self._address, registry, manager, app)
+        gate = Gate(self._config, self._address, _Mcp(registry, manager), app)
         web = _Uvicorn(
             uvicorn.Config(
-                gate,
+                recorded(gate, log=self._config.log_requests),
                 interface="asgi3",
                 lifespan="off",
                 ws="none",
                 log_config=None,
                 access_log=False,
                 proxy_headers=False,
+                timeout_keep_alive=int(connections.STALL_SECONDS),
                 timeout_graceful_shutdown=2,
             )
         )
-        listening = asyncio.create_task(web.serve([self._socket]))
+        # It warns of each malformed request, so anyone could fill the log.
+        logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+        state = web.server_state
+        listener = connections.Listener(
+            self._socket, lambda: connections.Connection(web.config, state, {}), state.connections
+        )
+        running = asyncio.create_task(web.serve([]))
         try:
             async with manager.run(), app.router.lifespan_context(app):
                 print(f"Serving MCP at {self._address.url}", file=sys.stderr, flush=True)
-                await asyncio.shield(listening)
+                await listener.run()
         finally:
+            self._socket.close()
             web.should_exit = True
             registry.drop_all()  # Calls that are running get an answer, and so do not hold up the exit.
-            await listening
+            await running

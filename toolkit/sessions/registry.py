@@ -23,6 +23,10 @@ _OWNERS_REMEMBERED = 10_000
 _LOSSES_REMEMBERED = 64
 
 
+class Full(ToolkitError):
+    """A cap has been reached, so the same call may work later."""
+
+
 class Holdable(Protocol):
     def stop(self) -> None:
         """Refuse further work, and interrupt what is running. This must not block."""
@@ -102,7 +106,7 @@ class Registry:
         with self._lock:
             entry = owner.entries.get(key) or self._open(owner, key, make)
             if len(entry.users) >= MAX_WAITING:
-                raise ToolkitError(
+                raise Full(
                     f"The {key.kind} session has {MAX_WAITING} calls waiting, the most that it may have. "
                     f"Wait for their answers, or end it{self._how_to_end}."
                 )
@@ -155,7 +159,7 @@ class Registry:
             each for each, *_ in entries if each is owner or (owner.account and each.account == owner.account)
         ]
         if len(own) >= self._most_each:
-            raise ToolkitError(
+            raise Full(
                 f"You have {self._most_each} sessions, the most that one client may have. "
                 f"Use one of them, or end one{self._how_to_end}."
             )
@@ -163,7 +167,7 @@ class Registry:
             # A caller that ignores its handles leaves a session at every call, and must not fill the server.
             abandoned = [each for each in entries if not each[0].has_returned and not each[2].users]
             if not abandoned:
-                raise ToolkitError(
+                raise Full(
                     f"The server has {self._most} sessions, the most that it may have. "
                     f"End one of yours{self._how_to_end}, or try again later."
                 )

@@ -1,1 +1,1 @@
-"""The HTTP API. Its routes parse, call and render; the gate in `server/http.py` stands in front of them."""
+"""The HTTP API. Its routes parse, call and render; the gate in `server/gate.py` stands in front of them."""

@@ -1,14 +1,28 @@
 """The routes, put together. A router's `lifespan` runs from the server's start to its stop."""
 
+from typing import Any
+
 from fastapi import FastAPI
 
 from toolkit import __version__
 from toolkit.server.api import errors, metrics
+from toolkit.server.api.sessions import router as session_routes
 from toolkit.server.call import Sessions
 
 ROUTERS = [
+    session_routes,
     metrics.router,
 ]
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Add the tokens, which the gate checks before any route is reached."""
+        document = super().openapi()
+        schemes = {name: {"type": "http", "scheme": name} for name in ("bearer", "basic")}
+        document["components"]["securitySchemes"] = schemes
+        document["security"] = [*({name: []} for name in schemes), {}]  # A server may have no tokens.
+        return document
 
 
 def serves(path: str) -> bool:
@@ -16,7 +30,7 @@ def serves(path: str) -> bool:
 
 
 def create(sessions: Sessions) -> FastAPI:
-    app = FastAPI(
+    app = _App(
         title="toolkit",
         summary="Run unvetted code in sandboxes with enforced limits.",
         version=__version__,
@@ -28,6 +42,7 @@ def create(sessions: Sessions) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.sessions = sessions
+    sessions.on_result = lambda result: metrics.count_result(result.lang, result.status)
     errors.install(app)
     for router in ROUTERS:
         app.include_router(router)

@@ -1,6 +1,5 @@
 """The tools that work for every language."""
 
-import asyncio
 import time
 from collections import defaultdict
 
@@ -109,12 +108,7 @@ async def list_sessions(call: Call, given: SessionArguments) -> str:
 async def reset_session(call: Call, given: InLanguages) -> str:
     """End a session, with its definitions, files and processes."""
     keys = call.keys(given.lang)
-    for key in keys:
-        call.owner.losses.pop(key, None)
-    closing = [
-        asyncio.wrap_future(call.registry.drop(call.owner, key)) for key in keys if key in call.owner.entries
-    ]
-    await asyncio.gather(*closing)
+    await call.drop(given.lang)
     if not keys:
         return "Nothing to reset: no such session has started."
     gone = "definitions are gone, and /work is kept" if call.config.work else "definitions and files are gone"

@@ -12,14 +12,13 @@ from toolkit.errors import InputError
 from toolkit.files import artifacts
 from toolkit.files.transfer import on_host
 from toolkit.files.work_folder import File, locate, printable, shown
+from toolkit.server.call import MAX_FILE
 from toolkit.server.config import Config
 from toolkit.server.mcp import render
 from toolkit.server.mcp.answer import Answer, Image
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Group, SessionArguments, Tools
-from toolkit.units import MIB, format_size
-
-MAX_FILE = 16 * MIB
+from toolkit.units import format_size
 
 FOLDED = (".git", "node_modules", "__pycache__", ".venv")
 
@@ -81,10 +80,7 @@ def _content(given: Put) -> bytes:
 @TOOLS.add("put-file", "Write a file", idempotent=True)
 async def put_file(call: Call, given: Put) -> str:
     """Write a file in a language's session."""
-    if not locate(given.path) or given.path.endswith("/"):
-        raise InputError("Bad argument 'path': it must name a file, such as data/sales.csv.")
-    data = _content(given)
-    [file] = await call.transfer(given.lang, lambda transfer: transfer.put(data, given.path))
+    file = await call.write(given.lang, given.path, _content(given))
     return f"Wrote {shown(file.path)} ({format_size(file.size)})."
 
 

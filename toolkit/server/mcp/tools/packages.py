@@ -2,14 +2,10 @@
 
 from pydantic import Field
 
-from toolkit.errors import InputError
-from toolkit.protocol.requests import Install
-from toolkit.sandbox.packages import read_request
 from toolkit.server.config import Config
 from toolkit.server.mcp.answer import Answer
 from toolkit.server.mcp.call import Call
 from toolkit.server.mcp.tool import Group, SessionArguments, Tools
-from toolkit.sessions.missing import in_words
 
 TOOLS = Tools()
 
@@ -20,13 +16,7 @@ class Packages(SessionArguments):
 
 
 async def install(call: Call, lang: str, packages: list[str]) -> Answer:
-    """Install what the operator allows, and refuse the whole call if it names anything else."""
-    runtime = call.config.runtime(lang)
-    names = read_request(runtime, packages)
-    if not (allowed := call.config.allow_install):
-        raise InputError(in_words(call.config.install_advice, runtime.name, list(names)))
-    allowed.check(runtime, names)
-    result = (await call.run(runtime.name, Install(names))).result
+    names, result = await call.install(lang, packages)
     answer = call.answer(result)
     if result.status != "ok":
         return answer

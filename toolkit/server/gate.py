@@ -1,0 +1,136 @@
+"""Who may use the HTTP server, and how much of it.
+
+A request reaches MCP or the API only with a known Host, a known Origin or none, one of the tokens where there
+are any, and its whole body, for which there was room.
+"""
+
+import asyncio
+import base64
+import hmac
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+
+from mcp import types
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.transport_security import TransportSecurityMiddleware, TransportSecuritySettings
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from toolkit.errors import InputError
+from toolkit.server import connections
+from toolkit.server.address import Address
+from toolkit.server.api import app as api
+from toolkit.server.api import errors
+from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
+from toolkit.server.folders import account_of
+from toolkit.text import check_json_size
+
+
+def _refusal(path: str, status: int, message: str, headers: Mapping[str, str] | None) -> Response:
+    if api.serves(path):
+        return errors.refusal(status, message, headers)
+    error = {"code": types.INVALID_REQUEST, "message": message}
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
+
+
+def _busy(what: str) -> HTTPException:
+    message = f"The server holds as many {what} as it may. Nothing was run. Try again shortly."
+    return HTTPException(503, message, {"Retry-After": "1"})
+
+
+def _offered(header: str) -> list[bytes]:
+    """Return what may be a token. Some clients can send one only as the user or the password of a URL."""
+    scheme, _, given = header.encode("latin-1").partition(b" ")
+    if scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return base64.b64decode(given.strip(), validate=True).split(b":", 1)
+    return [given.strip()] if scheme.lower() == b"bearer" else []
+
+
+class Gate:
+    def __init__(self, config: Config, address: Address, mcp: ASGIApp, routes: ASGIApp) -> None:
+        names = {"localhost", "127.0.0.1", "[::1]", address.name, *config.allowed_hosts}
+        hosts = [name + port for name in names for port in ("", ":*")]
+        origins = [f"{scheme}://{host}" for scheme in ("http", "https") for host in hosts]
+        self._rebinding = TransportSecurityMiddleware(
+            TransportSecuritySettings(allowed_hosts=hosts, allowed_origins=origins)
+        )
+        self._tokens = [token.encode() for token in config.tokens]
+        self._mcp, self._routes = mcp, routes
+        clients = len(set(config.tokens))
+        self._requests = connections.Allowance(connections.connection_cap() * 3 // 4, clients)
+        self._bodies = connections.Allowance(connections.MAX_BODIES, clients)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # When the server stops, or a client leaves, uvicorn would print a traceback.
+        with suppress(asyncio.CancelledError, ClientDisconnect), ExitStack() as held:
+            request = Request(scope, receive)
+            unread: list[Message] = []
+            try:
+                app = await self._choose(request)
+                if not isinstance(app, Response):
+                    unread.append({"type": "http.request", "body": await self._admit(request, held)})
+            except HTTPException as error:
+                app = _refusal(scope["path"], error.status_code, error.detail, error.headers)
+
+            async def receive_again() -> Message:
+                return unread.pop() if unread else await receive()
+
+            await app(scope, receive_again, send)
+
+    async def _choose(self, request: Request) -> ASGIApp:
+        if refused := await self._rebinding.validate_request(request):
+            header = "Host" if refused.status_code == 421 else "Origin"
+            raise HTTPException(
+                refused.status_code, f"Unknown {header}. The server's --allow-host adds a name."
+            )
+        path = request.scope["path"]
+        if path.rstrip("/") == "/healthz":
+            return PlainTextResponse("ok\n")
+        if path.rstrip("/") != "/mcp" and not api.serves(path):
+            raise HTTPException(404, "Not found. MCP is served at /mcp, and /openapi.json lists the API.")
+        if self._tokens:
+            request.scope["user"] = self._authenticate(request.headers.get("authorization", ""))
+        return self._routes if api.serves(path) else self._mcp
+
+    def _authenticate(self, header: str) -> AuthenticatedUser:
+        matches = [
+            token for given in _offered(header) for token in self._tokens if hmac.compare_digest(token, given)
+        ]
+        if not matches:
+            wanted = "This server needs the header 'Authorization: Bearer TOKEN', with one of its tokens."
+            raise HTTPException(401, wanted, {"WWW-Authenticate": "Bearer"})
+        # With this as the scope's user, the SDK lets a connection be used only with the token that opened it.
+        return AuthenticatedUser(AccessToken(token="", client_id=account_of(matches[0].decode()), scopes=[]))
+
+    async def _admit(self, request: Request, held: ExitStack) -> bytes:
+        """Return the body. What the request counts toward is given back when `held` ends."""
+        if int(request.headers.get("content-length", 0)) > MAX_MESSAGE:
+            raise HTTPException(413, TOO_LARGE)
+        # An answer that was made behind an unread one would be held where nothing counts it.
+        if (connection := request.scope["state"]["connection"]).flow.write_paused:
+            await connection.flow.drain()
+        account = user.username if (user := request.scope.get("user")) else None
+        body, counted = bytearray(), 0
+        held.callback(lambda: self._bodies.give_back(account, counted))
+        async for part in request.stream():
+            body += part
+            if len(body) > MAX_MESSAGE:
+                raise HTTPException(413, TOO_LARGE)
+            more = max(0, len(body) - connections.SMALL_BODY) - counted
+            if not self._bodies.take(account, more):
+                raise _busy("bytes of requests")
+            counted += more
+        if not self._requests.take(account, 1):
+            raise _busy("requests")
+        held.callback(self._requests.give_back, account, 1)
+        whole = bytes(body)
+        try:
+            if request.method != "PUT":  # Only files are put, and they are never parsed.
+                check_json_size(whole)
+        except InputError as error:
+            raise HTTPException(413, str(error)) from None
+        return whole
