@@ -31,6 +31,10 @@ class Earlier(NamedTuple):
     """That of its job. Results from before jobs had digests have none, and are never out of date."""
 
 
+def result_line(job: Job, result: dict[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT, "id": job.id, **result, "job_digest": job.digest}
+
+
 def outcome(line: dict[str, Any]) -> str:
     """What a result counts as in the summary."""
     return str(line.get("verdict") or line["status"])
@@ -126,9 +130,7 @@ class Results:
         )
 
     def write(self, job: Job, result: dict[str, Any]) -> None:
-        self._append(
-            json.dumps({"format": FORMAT, "id": job.id, **result, "job_digest": job.digest}).encode() + b"\n"
-        )
+        self._append(json.dumps(result_line(job, result)).encode() + b"\n")
 
     def _append(self, data: bytes) -> None:
         try:

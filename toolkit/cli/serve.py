@@ -20,12 +20,14 @@ from toolkit.languages.iris import settings as iris_settings
 from toolkit.limits import parse_limit
 from toolkit.server import folders, installing
 from toolkit.server.address import Address, parse_host_name, read_tokens
-from toolkit.server.config import Config, server_limits, timeout_ceiling
+from toolkit.server.config import MAX_QUEUE, Config, server_limits, timeout_ceiling
 from toolkit.server.mcp import entries
+from toolkit.sessions.pool import MAX_SIZE, shares_sandboxes
 from toolkit.units import parse_count, parse_duration
 
 app = options.App()
 _http = partial(options.in_panel, "HTTP")
+_jobs = partial(options.in_panel, "Jobs over HTTP")
 _sessions = partial(options.in_panel, "Sessions")
 
 
@@ -75,6 +77,26 @@ def serve(
             "--log-requests", help="Write a JSON line to stderr for each request.", rich_help_panel="HTTP"
         ),
     ] = False,
+    jobs: Annotated[
+        int | None,
+        Option(
+            "--jobs",
+            "-j",
+            metavar="N",
+            min=1,
+            max=MAX_SIZE,
+            help="How many at once. Default: one a core.",
+            rich_help_panel="Jobs over HTTP",
+        ),
+    ] = None,
+    isolation: Annotated[
+        str,
+        _jobs("MODE", "sandbox: a new one for each job. process: faster, in sandboxes wiped between jobs."),
+    ] = "sandbox",
+    max_queue: Annotated[str, _jobs("N", "How many may wait. More are refused.")] = str(MAX_QUEUE),
+    ray: Annotated[
+        str | None, _jobs("ADDRESS", "Run them on this Ray cluster, with --jobs for each node.")
+    ] = None,
     max_timeout: Annotated[
         str | None, _sessions("TIME", "The longest timeout that a call may ask for. Default: 5m.")
     ] = None,
@@ -114,6 +136,11 @@ def serve(
         max_sessions=parse_count(max_sessions, "--max-sessions"),
         max_client_sessions=parse_count(max_client_sessions, "--max-client-sessions"),
         idle_timeout=parse_duration(idle_timeout, "--idle-timeout"),
+        job_limits=sandbox.limits,
+        jobs=jobs,
+        isolation=isolation.lower(),
+        max_queue=parse_count(max_queue, "--max-queue"),
+        ray=ray,
         rollback=rollback,
         structured=structured,
         soft_errors=soft_errors,
@@ -131,6 +158,9 @@ def serve(
         raise InputError("--token-file and --allow-host need --http.")
     if not address and log_requests:
         raise InputError("--log-requests needs --http.")
+    shares_sandboxes(config.isolation)
+    if not address and (jobs, config.isolation, config.max_queue, ray) != (None, "sandbox", MAX_QUEUE, None):
+        raise InputError("--jobs, --isolation, --max-queue and --ray need --http.")
     if print_config is None:
         from toolkit.server.mcp import server
 

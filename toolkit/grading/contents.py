@@ -46,7 +46,10 @@ class HostFile(JobPart):
 # A plain union would report one error for each of its members.
 Content = Annotated[
     str | HostFile,
-    PlainValidator(lambda value: value if type(value) is str else HostFile.model_validate(value)),
+    PlainValidator(
+        lambda value: value if type(value) is str else HostFile.model_validate(value),
+        json_schema_input_type=str,
+    ),
 ]
 
 

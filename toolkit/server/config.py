@@ -24,6 +24,7 @@ MAX_MESSAGE = 16 * MIB
 TOO_LARGE = f"The message is larger than {format_size(MAX_MESSAGE)}, the most that is accepted."
 MAX_OUTPUT = 20 * KIB
 MAX_TIMEOUT = 300.0
+MAX_QUEUE = 512
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -40,6 +41,12 @@ class Config:
     max_sessions: int = 64
     max_client_sessions: int = 16
     idle_timeout: float = 3600.0
+    job_limits: Limits = field(default_factory=Limits)
+    """For the routes that keep no state: the operator's flags, without the output cap that suits a model."""
+    jobs: int | None = None
+    isolation: str = "sandbox"
+    max_queue: int = MAX_QUEUE
+    ray: str | None = None
     rollback: bool = True
     structured: bool = False
     soft_errors: bool = False

@@ -24,6 +24,7 @@ from toolkit.server import connections
 from toolkit.server.address import Address
 from toolkit.server.api import app as api
 from toolkit.server.api import errors
+from toolkit.server.api.running import RETRY_AFTER, retry_status
 from toolkit.server.config import MAX_MESSAGE, TOO_LARGE, Config
 from toolkit.server.folders import account_of
 from toolkit.text import check_json_size
@@ -36,9 +37,9 @@ def _refusal(path: str, status: int, message: str, headers: Mapping[str, str] | 
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": error}, status, headers)
 
 
-def _busy(what: str) -> HTTPException:
+def _busy(path: str, what: str) -> HTTPException:
     message = f"The server holds as many {what} as it may. Nothing was run. Try again shortly."
-    return HTTPException(503, message, {"Retry-After": "1"})
+    return HTTPException(retry_status(path), message, RETRY_AFTER)
 
 
 def _offered(header: str) -> list[bytes]:
@@ -122,10 +123,10 @@ class Gate:
                 raise HTTPException(413, TOO_LARGE)
             more = max(0, len(body) - connections.SMALL_BODY) - counted
             if not self._bodies.take(account, more):
-                raise _busy("bytes of requests")
+                raise _busy(request.scope["path"], "bytes of requests")
             counted += more
         if not self._requests.take(account, 1):
-            raise _busy("requests")
+            raise _busy(request.scope["path"], "requests")
         held.callback(self._requests.give_back, account, 1)
         whole = bytes(body)
         try:

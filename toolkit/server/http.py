@@ -129,7 +129,7 @@ class Http:
         )
         running = asyncio.create_task(web.serve([]))
         try:
-            async with manager.run(), app.router.lifespan_context(app):
+            async with app.router.lifespan_context(app), manager.run():
                 print(f"Serving MCP at {self._address.url}", file=sys.stderr, flush=True)
                 await listener.run()
         finally:

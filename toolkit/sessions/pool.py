@@ -134,8 +134,8 @@ class InterpreterPool:
         owner = None if share else request.compiled
         share = (share or bool(owner)) and spec.workspace.is_interchangeable
         start: Start = "template" if share else None
-        if request.needs_worker:
-            share, start = False, "worker"
+        if request.needs_worker or collect:  # A shared sandbox wipes itself as soon as its program ends.
+            share, start = False, "worker" if request.needs_worker else None
         with self._job_slots:
             # Where each job has limits of its own, a spare would only be thrown away.
             with self._changed:

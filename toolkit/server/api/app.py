@@ -5,13 +5,15 @@ from typing import Any
 from fastapi import FastAPI
 
 from toolkit import __version__
-from toolkit.server.api import errors, metrics
+from toolkit.server.api import errors, jobs, metrics, run_code
 from toolkit.server.api.sessions import router as session_routes
 from toolkit.server.call import Sessions
 
 ROUTERS = [
     session_routes,
     metrics.router,
+    jobs.router,
+    run_code.router,
 ]
 
 

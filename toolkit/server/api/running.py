@@ -1,0 +1,106 @@
+"""How the routes that keep no state get a job run."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from fastapi import FastAPI, HTTPException, Request
+
+from toolkit.backends.base import to_stderr
+from toolkit.batch.cluster import Cluster
+from toolkit.batch.run import Runner
+from toolkit.errors import InputError, ToolkitError
+from toolkit.grading.comparison import Rule
+from toolkit.grading.grader import Machine, Setup
+from toolkit.grading.job import Job, Program
+from toolkit.grading.served import Served
+from toolkit.server.api import metrics
+from toolkit.server.config import Config
+from toolkit.server.job_limits import JobLimits
+from toolkit.server.job_queue import MAX_WAIT, JobQueue
+from toolkit.sessions.threads import in_thread
+from toolkit.text import printable
+
+RETRY_AFTER = {"Retry-After": "1"}
+_CLIENT_LEFT = 499  # Only the log and the metrics see this. The number is the one that nginx uses.
+
+
+def retry_status(path: str) -> int:
+    """The status that asks for another try. verl, which calls `/run_code`, tries again on 504 alone."""
+    return 504 if path == "/run_code" else 503
+
+
+def _start_runner(config: Config) -> Runner:
+    # As in a batch, jobs do not share the operator's work folder.
+    workspaces = {lang: replace(each, work=None) for lang, each in config.workspaces.items()}
+    setup = Setup(config.isolation, config.backend, workspaces)
+    if config.ray is None:
+        return Machine(config.jobs, setup)
+    return Cluster(config.ray, config.jobs, setup, lambda text: to_stderr(printable(text)))
+
+
+class Jobs:
+    def __init__(self, config: Config, queue: JobQueue) -> None:
+        self.config, self.limits = config, JobLimits(config)
+        self._queue = queue
+        self._ids = itertools.count()
+
+    def next_id(self) -> int:
+        """A node finds a running job by its id, so the caller's own, which may not be unique, is not used."""
+        return next(self._ids)
+
+    def without_cases(self, program: Program, stdin: bytes, files: dict[str, bytes], served: Served) -> Job:
+        rule = Rule("exact", None, False)
+        return Job(self.next_id(), program, stdin, files, [], rule, None, False, None, "", served=served)
+
+    async def run(self, request: Request, job: Job, wait: float = MAX_WAIT) -> dict[str, Any]:
+        """Return the job's result line, or ask for another try if the fault is not the request's."""
+        user, task = request.scope.get("user"), asyncio.current_task()
+        assert task
+
+        def on_leaving(_: object) -> None:
+            if is_waiting:
+                task.cancel()
+
+        # The body has been read, so the only message that can still come says that the client has gone.
+        leaving, is_waiting = asyncio.ensure_future(request.receive()), True
+        leaving.add_done_callback(on_leaving)
+        try:
+            line = await self._queue.run(job, user and user.username, wait)
+        except asyncio.CancelledError:
+            if leaving.done() and not task.uncancel():
+                raise HTTPException(_CLIENT_LEFT, "The client closed the connection.") from None
+            raise
+        except InputError:
+            raise
+        except ToolkitError as error:
+            raise HTTPException(retry_status(request.scope["path"]), str(error), RETRY_AFTER) from None
+        finally:
+            is_waiting = False
+            leaving.cancel()
+        metrics.count_result(job.program.lang, line.get("verdict") or line["status"])
+        return line
+
+
+def jobs_of(request: Request) -> Jobs:
+    """This is not a FastAPI dependency, since solving one would add to the cost of every request."""
+    jobs: Jobs = request.app.state.jobs
+    return jobs
+
+
+@asynccontextmanager
+async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+    config: Config = app.state.sessions.config
+    # In the main thread, Ray would take over the handling of SIGTERM.
+    runner = await in_thread(partial(_start_runner, config))
+    queue = JobQueue(runner, config.max_queue, metrics.queue_length.set)
+    app.state.jobs = Jobs(config, queue)
+    try:
+        yield
+    finally:
+        queue.refuse_waiting()
+        await in_thread(runner.close)
