@@ -93,7 +93,11 @@ def test_floods_of_stalled_or_malformed_requests_lock_nobody_out_and_log_nothing
         for each in flood:
             each.close()
     chunked = "Transfer-Encoding: chunked"
-    for sent in (b"\0\r\n\r\n", head("POST /mcp", chunked) + b"z\r\n", head("HEAD /healthz", chunked) + b"z\r\n"):
+    for sent in (
+        b"\0\r\n\r\n",
+        head("POST /mcp", chunked) + b"z\r\n",
+        head("HEAD /healthz", chunked) + b"z\r\n",
+    ):
         assert read_all(target.open(sent)).startswith(b"HTTP/1.1 400")
     answered = target.open(head("POST /nowhere", chunked))
     assert answered.recv(12) == b"HTTP/1.1 404"
@@ -194,7 +198,11 @@ def test_whoever_stalls_is_dropped_and_whoever_waits_or_keeps_moving_is_not(star
         return reply.json()["values"] == ["1"]
 
     def event_stream():
-        hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "a", "version": "1"}}
+        hello = {
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "a", "version": "1"},
+        }
         accept = {"Accept": "application/json, text/event-stream"}
         message = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}
         opened = target.web.post("/mcp", json=message, headers=accept).headers["Mcp-Session-Id"]

@@ -15,7 +15,7 @@ from dataclasses import fields, is_dataclass
 import toolkit
 from scripts import reference
 from toolkit import backends, doctor, runtimes, settings
-from toolkit.backends.base import Running
+from toolkit.backends.base import Running, Workspace
 from toolkit.cli import render
 from toolkit.cli.ao import printing
 from toolkit.errors import InputError
@@ -25,6 +25,9 @@ from toolkit.host_calls import toolbox
 from toolkit.languages.ao import outcome, store
 from toolkit.result import Result, Status
 from toolkit.sandbox import workspace
+from toolkit.server.api import app
+from toolkit.server.call import Sessions
+from toolkit.server.config import Config
 from toolkit.server.mcp import entries, tools
 from toolkit.specs import model, results
 
@@ -178,6 +181,28 @@ def mcp():
             yield from json_schema(tool["name"], tool["inputSchema"])
 
 
+def openapi():
+    return app.create(Sessions(Config(workspaces={"python": Workspace()}))).openapi()
+
+
+def http():
+    document = openapi()
+    for title, schema in document["components"]["schemas"].items():
+        yield from json_schema(title, schema)
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            route, parameters = f"{method.upper()} {path}", operation.get("parameters", ())
+            yield f"{route} is called {operation['operationId']}"
+            yield f"{route} requires ({', '.join(each['name'] for each in parameters if each['required'])})"
+            for each in parameters:
+                yield from json_schema(f"{route} {each['in']} {each['name']}", each["schema"])
+            answers = {f"gives {code}": each for code, each in operation["responses"].items() if code < "4"}
+            for what, body in {"takes": operation.get("requestBody", {}), **answers}.items():
+                yield from [f"{route} {what}"] if body else []
+                for kind, content in body.get("content", {}).items():
+                    yield from json_schema(f"{route} {what} {kind}", content["schema"])
+
+
 def names():
     yield from (f"setting {key}" for key in settings.KEYS)
     yield from (f"backend {name}" for name in backends.NAMES)
@@ -221,6 +246,7 @@ def current():
         "exit code": exit_codes(),
         "name": names(),
         "mcp": mcp(),
+        "http": http(),
         "format": formats(),
     }
     return {f"{part}: {fact}" for part, found in parts.items() for fact in found}

@@ -1,6 +1,7 @@
 """Runs the HTTP examples in the README and the guide, and holds the reference to the routes."""
 
 import json
+import re
 import shlex
 from dataclasses import replace
 
@@ -32,7 +33,11 @@ def test_the_readme(block, tmp_path):
     assert (result["status"], result["values"]) == ("ok", ["42"])
 
 
-def test_every_route_is_in_the_manual():
-    pages = "".join(page.read_text() for page in manual.PAGES)
-    routes = [f"{method.upper()} {path}" for path, each in facts.openapi()["paths"].items() for method in each]
-    assert [route for route in routes if f"`{route}`" not in pages] == []
+def test_every_session_route_is_in_the_reference():
+    page = (manual.DOCS / "reference" / "http.md").read_text()
+    routes = [
+        f"{method.upper()} {path}" for path, each in facts.openapi()["paths"].items() for method in each
+    ]
+    assert {route for route in routes if "/sessions" in route} == set(
+        re.findall(r"`(\w+ /v1/sessions\S*)`", page)
+    )

@@ -15,10 +15,15 @@ from tests.support.api import serve_api
 
 TOKEN = "token-for-the-first-client"
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
-# With made-up ids alone, nearly every request would end at 404.
+# With made-up ids and languages alone, nearly every request would be refused before it reached a sandbox.
 CONFIG = """\
+[dictionaries.languages]
+values = ["python", "lua", "bash"]
+
 [parameters]
 "path.id" = "{used}"
+"body.lang" = {{ dictionary = "languages", probability = 0.8 }}
+"body.language" = {{ dictionary = "languages", probability = 0.8 }}
 
 [[operations]]
 include-method = "DELETE"
@@ -47,6 +52,8 @@ def test_no_request_meets_a_server_error(tmp_path):
         operations = sum(map(len, web.get("/openapi.json").json()["paths"].values()))
         assert f"Tested: {operations}\n" in done.stdout
         metrics = web.get("/metrics").text
+        print(*re.findall(r".*(?:_count|results_total).*", metrics), sep="\n")
     assert re.findall(r'code="5.*', metrics) == []
-    for route in ("evaluate", "exec", "file", "files"):
-        assert f'code="200",route="/v1/sessions/{{id}}/{route}"' in metrics
+    answered = set(re.findall(r'code="200",route="(.*?)"', metrics))
+    assert answered >= {f"/v1/sessions/{{id}}/{route}" for route in ("evaluate", "exec", "file", "files")}
+    assert answered >= {"/v1/evaluate", "/v1/grade", "/run_code"}

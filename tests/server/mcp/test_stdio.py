@@ -4,6 +4,7 @@ import io
 import json
 import signal
 import subprocess
+import sys
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -116,3 +117,10 @@ def test_sessions_end_with_the_server(ending):
         process.stdin.close() if ending == "end of input" else process.send_signal(ending)
         assert process.wait(25) == (-9 if ending == signal.SIGKILL else 0)
         wait_until(lambda: not any_alive(sandboxes), "the sandboxes to end")
+
+
+def test_stdio_does_not_load_the_http_api():
+    command = [sys.executable, "-X", "importtime", "-m", "toolkit", "serve"]
+    done = subprocess.run(command, input=OPENING + b"\n", capture_output=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.decode().splitlines()}
+    assert loaded & {"mcp", "fastapi", "prometheus_client"} == {"mcp"}
