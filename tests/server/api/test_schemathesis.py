@@ -52,7 +52,7 @@ def test_no_request_meets_a_server_error(tmp_path):
         operations = sum(map(len, web.get("/openapi.json").json()["paths"].values()))
         assert f"Tested: {operations}\n" in done.stdout
         metrics = web.get("/metrics").text
-        print(*re.findall(r".*(?:_count|results_total).*", metrics), sep="\n")
+        print(*re.findall("toolkit_results_total{.*", metrics), sep="\n")
     assert re.findall(r'code="5.*', metrics) == []
     answered = set(re.findall(r'code="200",route="(.*?)"', metrics))
     assert answered >= {f"/v1/sessions/{{id}}/{route}" for route in ("evaluate", "exec", "file", "files")}

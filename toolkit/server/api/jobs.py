@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast
 
 import fastapi
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field, SkipValidation, create_model
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
 from starlette.responses import Response
 
 from toolkit.batch.results import result_line
@@ -38,6 +38,19 @@ class OneEvaluation(Body):
 
 class Job(JobKeys):
     """A line of `toolkit batch` that has cases or tests. It can name no file of the server's."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "lang": "python",
+                    "code": "print(2 * int(input()))",
+                    "cases": [{"stdin": "2", "expected": "4"}],
+                },
+                {"lang": "python", "code": "def one(): return 1", "tests": {"code": "assert one() == 1"}},
+            ]
+        }
+    )
 
     id: Any = None
 
