@@ -17,7 +17,7 @@ help: ## List the targets
 
 install: .venv/.install ## Set up .venv, with .venv/bin/toolkit
 
-run: install ## Evaluate code in a sandbox, in each language
+run: ## Evaluate code in a sandbox, in each language
 	@scripts/run.sh
 
 # With COVERAGE=yes, `test` records coverage, and `test-slow` adds its own and judges the sum.

@@ -6,12 +6,14 @@ engine_answers() {
     .venv/bin/python -c 'import docker; docker.from_env(timeout=10).ping()' 2>/dev/null
 }
 
-bubblewrap_works() {
-    [ "$(uname)" = Linux ] && scripts/packages.sh run &&
-        .venv/bin/toolkit eval --backend bubblewrap --lang python None
-}
+# Making .venv may need apt, so that comes first. Then pip and apt work at the same time.
+scripts/venv.sh
+(trap - INT && exec make --silent install) & # Without the trap, a background job ignores Ctrl-C.
+has_packages=false
+if [ "$(uname)" = Linux ] && scripts/packages.sh run; then has_packages=true; fi
+wait $!
 
-if bubblewrap_works; then
+if $has_packages && .venv/bin/toolkit eval --backend bubblewrap --lang python None; then
     backend=bubblewrap
 elif engine_answers; then
     say "bubblewrap cannot run here, so Docker does. The first run builds an image for each language."

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# venv.sh NAME: make .venv if it is not there, and install requirements/NAME.txt into it.
+# venv.sh [NAME]: make .venv if it is not there, and install requirements/NAME.txt into it.
 . "$(dirname "$0")/common.sh"
 
 find_python() {
@@ -23,12 +23,13 @@ if ! .venv/bin/python -c 'import pip' 2>/dev/null; then
     say "Making .venv with $("$python" --version)"
     "$python" -m venv --clear .venv
 fi
+[ $# -gt 0 ] || exit 0
 
-pip=(.venv/bin/python -m pip --disable-pip-version-check install --quiet)
-# Most of the tools' modules are never imported, so compiling them all ahead would be wasted time.
-[ "$1" = install ] || pip+=(--no-compile)
+pip=(.venv/bin/python -m pip --disable-pip-version-check install --quiet --no-compile)
 say "Installing requirements/$1.txt into .venv"
 "${pip[@]}" --require-hashes --no-deps --requirement "requirements/$1.txt"
 if [ "$1" = install ]; then
     "${pip[@]}" --no-deps --no-build-isolation --editable .
+    # Importing compiles what commands and the server start with. Most of the other modules are never used.
+    .venv/bin/python -c 'import docker, toolkit.cli.eval, toolkit.cli.serve, toolkit.server.mcp.server'
 fi
