@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _flag = partial(options.in_panel, "Connected servers")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class ConnectFlags:
     connect: Annotated[
         Path | None, _flag("FILE", "An `mcpServers` file. Code calls its tools as tools.SERVER.NAME(...).")

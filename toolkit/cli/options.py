@@ -1,4 +1,7 @@
-"""Flags that several commands share, in groups that `App` spreads into a command's signature."""
+"""Flags that several commands share, in groups that `App` spreads into a command's signature.
+
+A group generates only `__init__`, because a dataclass compiles its methods anew in every process.
+"""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -64,7 +67,7 @@ def in_panel(panel: str, metavar: str, text: str) -> Any:
 _limit = partial(in_panel, "Limits")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class SandboxFlags:
     """Where code runs, and under what limits."""
 

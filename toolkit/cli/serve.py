@@ -1,5 +1,6 @@
 """`toolkit serve`: the MCP server."""
 
+import gc
 import json
 import os
 import sys
@@ -121,6 +122,7 @@ def serve(
     work: Work = None,
 ) -> None:
     """Serve the sandboxes to AI clients over MCP. Here --max-output is 20K unless it is set."""
+    gc.disable()  # What the imports make lasts as long as the server, so the collector need never look at it.
     from toolkit.server.mcp.tools import chosen
 
     address = None if http is None else Address.parse(http)
@@ -164,6 +166,8 @@ def serve(
     if print_config is None:
         from toolkit.server.mcp import server
 
+        gc.freeze()
+        gc.enable()
         wanted = [each for each in config.runtimes if config.workspaces[each.name].packages]
         installing.install_ahead(list(map(config.spec_for, wanted)), can_wait=bool(address))
         with servers.open() as toolbox:

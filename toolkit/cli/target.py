@@ -53,7 +53,7 @@ def interruptible(interrupt: Callable[[], bool], *, patient: bool = False) -> It
         signal.signal(signal.SIGINT, before)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class TargetFlags:
     session: SessionName = None
     sandbox: options.SandboxFlags

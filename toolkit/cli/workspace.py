@@ -25,7 +25,7 @@ Work = Annotated[
 ]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class _CommonFlags:
     """What a sandbox has beyond its runtime."""
 
@@ -55,7 +55,7 @@ class _CommonFlags:
         }
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class WorkspaceFlags(_CommonFlags):
     """For a command with one sandbox. The jobs of a batch must not share a folder, so it has no `--work`."""
 
@@ -65,7 +65,7 @@ class WorkspaceFlags(_CommonFlags):
         return {**super().arguments(), "work": self.work and os.path.abspath(self.work.expanduser())}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class EachLanguageFlags(_CommonFlags):
     """For a command whose sandboxes come later, and in several languages."""
 

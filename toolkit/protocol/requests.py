@@ -24,7 +24,7 @@ class Runtime(Protocol):
     def program(self) -> object: ...
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False, repr=False)
 class Request:
     """A request runs once. A limit that is left at zero becomes the sandbox's own."""
 
@@ -81,7 +81,7 @@ class Request:
         self.interrupted = True
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class Operation(Request):
     """An operation of the worker's own, such as `definitions`."""
 
@@ -106,7 +106,7 @@ class Evaluate(Operation):
         """What it shares with the host as data. `host_calls.requests` fills this in."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class RunProgram(Request):
     """A whole program, to run in a process of its own."""
 
@@ -123,7 +123,7 @@ class RunProgram(Request):
         return frame(ToSupervisor.RUN_PROGRAM, self.header(number) + self.source)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class TransferStep(Request):
     """One step of a file transfer, which the supervisor answers itself."""
 
@@ -144,7 +144,7 @@ class Install(Operation):
         self.packages = tuple(packages)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False, repr=False)
 class UseLayer(Request):
     """Give new processes these variables and commands, and fill `linked` with links into the layer."""
 

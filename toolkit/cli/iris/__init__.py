@@ -40,7 +40,7 @@ MaxRows = Annotated[int, Option(metavar="N", help="The most to show.")]
 Qualifiers = Annotated[str, Option(metavar="TEXT", help="/norecursive leaves out subpackages.")]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Common:
     namespace: Annotated[
         str | None, Option("--namespace", "-n", metavar="NAME", help="Default: USER, or IRIS_NAMESPACE.")
@@ -50,7 +50,7 @@ class _Common:
     as_json: options.Json = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class Target(_Common, options.SandboxFlags):
     @contextmanager
     def client(self, **limits: Any) -> Iterator[Client]:
@@ -59,12 +59,12 @@ class Target(_Common, options.SandboxFlags):
             yield Client(session, self.namespace)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class LoadedTarget(Target):
     load: Load = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True, eq=False, repr=False)
 class ServerTarget(_Common):
     """For a command that makes no sense in a container, and so has no flag that only a sandbox obeys."""
 
