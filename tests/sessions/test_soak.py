@@ -98,10 +98,11 @@ class Soak:
         assignment = self.code["set"].format(name=name, value=number)
         result = self.session.eval(f"{assignment}\n{self.code['begun']}\n{code}", **options)
         has_begun = result.stdout.startswith("begun")
-        assert result.status == status, result
-        assert result.state in states, result
-        assert has_begun or status == "timeout", result
-        assert is_explained(result) == (status not in ("ok", "error")), result
+        if result.status == "timeout" and "timeout" in options:
+            assert result.state in ("kept", *states), result
+        else:
+            assert (result.status, result.state in states, has_begun) == (status, True, True), result
+        assert is_explained(result) == (result.status not in ("ok", "error")), result
         if result.state == "lost":
             self.forget_variables()
         elif result.state == "kept":
@@ -125,6 +126,18 @@ class Soak:
     def timeout(self):
         seconds = self.random.choice([0.001, 0.01, 0.1])
         self.evaluate(self.language.code("spin"), "timeout", "kept", timeout=seconds)
+
+    def close_deadline(self):
+        """The deadline falls about when the code ends by itself. Either may win, but `state` must be true."""
+        code, status, state = self.random.choice(
+            [
+                ("", "ok", "kept"),
+                (self.language.code("fail", text="late"), "error", "kept"),
+                (self.language.code("exit", code=3), "exited", self.after_death),
+                (self.language.code("signal_self", number=int(SIGKILL)), "crashed", self.after_death),
+            ]
+        )
+        self.evaluate(code, status, state, timeout=self.random.choice([0.001, 0.002, 0.005]))
 
     def interrupt(self):
         self.evaluate(
@@ -212,6 +225,7 @@ OPERATIONS = {
     Soak.read: 4,
     Soak.error: 3,
     Soak.timeout: 4,
+    Soak.close_deadline: 5,
     Soak.interrupt: 3,
     Soak.interrupt_native_code: 1,
     Soak.interrupt_nothing: 2,
