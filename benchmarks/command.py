@@ -12,7 +12,7 @@ from benchmarks._rivals import image, prints
 from benchmarks._section import BACKEND_ROWS, Headline, Section, Table
 from benchmarks.harness import Report
 
-TARGETS = {"bubblewrap": 0.7, "docker": 2}
+TARGETS = {"bubblewrap": 0.5, "docker": 2}
 
 
 def run(report: Report) -> None:
