@@ -1,13 +1,20 @@
 """Jobs a second from `toolkit batch`, each a program that prints `1+2`, with one running on each core.
 
 A rate is taken between the first and the last result of a whole run of the command, so it leaves out the
-command's start and counts all else: reading jobs, starting and ending sandboxes, and writing results. The
-rival is `docker run --rm --network none` of the same interpreter in the same image, as many at a time; for
-Lua, whose image has no `lua`, that is the command that runs a Lua program there. Rivals take turns, and
-each figure is the median of five.
+command's start and counts all else: reading jobs, starting and ending sandboxes, and writing results. The C
+program is compiled once, which a batch would not do, so its jobs go to the pool that a batch uses.
+
+There are two rivals, each as many at a time. Plain bubblewrap is `bwrap --unshare-all` around the host's bare
+program, with no limits, filter or measurement. It stands in for isolate, which Judge0 and Piston use. The
+other is `docker run --rm --network none` of the same interpreter in the same image; for Lua, whose image has
+no `lua`, that is the command that runs a Lua program there. Rivals take turns, and each figure is the median
+of five.
 """
 
 import json
+import os
+import shutil
+import site
 import statistics
 import subprocess
 import sys
@@ -15,19 +22,30 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 from benchmarks._rivals import expect, image
 from benchmarks._section import Headline, Section, Table, languages
 from benchmarks.harness import Report
-from toolkit import Limits, runtimes
-from toolkit.sessions.pool import cores
+from toolkit import Limits, Result, runtimes
+from toolkit.backends.bubblewrap import host_view
+from toolkit.protocol.requests import for_code
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.compiling import Compiled
+from toolkit.sessions.pool import InterpreterPool, cores
 
 PROGRAMS = {"python": "print(1+2)", "lua": "print(1+2)", "lisp": "(print (+ 1 2))"}
-# The backend and the isolation; the jobs in one run, for each core; the target.
-MODES = (("bubblewrap", "sandbox", 30, 5), ("bubblewrap", "process", 300, 50), ("docker", "process", 300, 50))
-RIVAL = "docker run --rm"
+C_PROGRAM = '#include <stdio.h>\nint main() { printf("%d", 1 + 2); }'
+# The backend and the isolation; the jobs in one run, for each core; the target over `docker run`.
+MODES = (
+    ("bubblewrap", "sandbox", 200, 5),
+    ("bubblewrap", "process", 300, 50),
+    ("docker", "process", 300, 50),
+)
+RIVAL, PLAIN = "docker run --rm", "plain bubblewrap"
+SANDBOX, PROCESS = "bubblewrap, sandbox", "bubblewrap, process"
 
 
 def _rate(outputs: Iterable[str], count: int) -> float:
@@ -61,8 +79,12 @@ def _docker_run(lang: str, count: int) -> float:
         "lisp": ["sbcl", "--noinform", "--non-interactive", "--eval", PROGRAMS[lang]],
         "lua": ["sh", "-c", f"echo '{PROGRAMS[lang]}' >/tmp/f; exec \"$@\"", "sh", *program[:-1], "/tmp/f"],
     }[lang]
-    command = ["docker", "run", "--rm", "--network=none", f"--entrypoint={first}", image(lang), *rest]
+    return _repeat(
+        ["docker", "run", "--rm", "--network=none", f"--entrypoint={first}", image(lang), *rest], count
+    )
 
+
+def _repeat(command: list[str], count: int) -> float:
     def one(_: int) -> str:
         return subprocess.check_output(command, stdin=subprocess.DEVNULL, text=True)
 
@@ -70,19 +92,63 @@ def _docker_run(lang: str, count: int) -> float:
         return _rate(threads.map(one, range(count)), count)
 
 
+def _plain(lang: str, folder: Path, count: int) -> float:
+    python = os.path.realpath(sys.executable)
+    program = {
+        "python": [python, "/box/python"],
+        "lua": [shutil.which("lua5.4") or "lua5.4", "/box/lua"],
+        "lisp": [shutil.which("sbcl") or "sbcl", "--script", "/box/lisp"],
+        "c": ["/box/c"],
+    }[lang]
+    command = ["bwrap", "--unshare-all", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    command += host_view.show(["/usr", "/lib", "/lib64"])
+    command += [] if lang == "c" else host_view.show(host_view.needs_of(Path(program[0])))
+    if lang == "python":  # The host's packages could slow its start, and a job of ours has none either.
+        for packages in filter(os.path.isdir, site.getsitepackages([sys.base_prefix])):
+            command += ["--tmpfs", packages]
+    return _repeat([*command, "--ro-bind", str(folder), "/box", *program], count)
+
+
+def _compiled(binary: bytes, count: int) -> float:
+    spec = SandboxSpec.read("c", backend="bubblewrap").for_jobs()
+    compiled = Compiled(Result(status="ok", lang="c", backend="bubblewrap"), binary)
+
+    def one(_: int) -> str:
+        request = for_code("", program=True)
+        request.compiled = compiled
+        return pool.run_job(spec, request, {}, share=False).stdout
+
+    with closing(InterpreterPool(cores())) as pool, ThreadPoolExecutor(cores()) as threads:
+        return _rate(threads.map(one, range(count)), count)
+
+
+def _measure(report: Report, lang: str, folder: Path) -> None:
+    rivals: dict[str, Callable[[], float]] = {PLAIN: partial(_plain, lang, folder, 40 * cores())}
+    if lang == "c":
+        rivals[SANDBOX] = partial(_compiled, (folder / "c").read_bytes(), MODES[0][2] * cores())
+    else:
+        rivals[RIVAL] = partial(_docker_run, lang, 6 * cores())
+        for backend, isolation, each, _ in MODES:
+            rivals[f"{backend}, {isolation}"] = partial(_batch, lang, backend, isolation, each * cores())
+    turns = [{name: rival() for name, rival in rivals.items()} for _ in range(1 if report.quick else 5)]
+    rates = {name: statistics.median(turn[name] for turn in turns) for name in rivals}
+    for name, rate in rates.items():
+        report.figure(f"{lang}: {name}", rate, "jobs/s")
+    targets = [(SANDBOX, PLAIN, 2 if lang == "python" else 0.8)]
+    targets += [(PROCESS, PLAIN, 5)] if lang == "python" else []
+    targets += [(f"{backend}, {mode}", RIVAL, target) for backend, mode, _, target in MODES if RIVAL in rates]
+    for name, rival, target in targets:
+        report.ratio(f"{lang}: {name} / {rival}", rates[name] / rates[rival], at_least=target)
+
+
 def run(report: Report) -> None:
-    for lang in PROGRAMS:
-        rivals: dict[str, Callable[[], float]] = {RIVAL: partial(_docker_run, lang, 6 * cores())}
-        targets = {}
-        for backend, isolation, each, target in MODES:
-            name = f"{backend}, {isolation}"
-            rivals[name], targets[name] = partial(_batch, lang, backend, isolation, each * cores()), target
-        turns = [{name: rival() for name, rival in rivals.items()} for _ in range(1 if report.quick else 5)]
-        rates = {name: statistics.median(turn[name] for turn in turns) for name in rivals}
-        for name, rate in rates.items():
-            report.figure(f"{lang}: {name}", rate, "jobs/s")
-        for name, target in targets.items():
-            report.ratio(f"{lang}: {name} / {RIVAL}", rates[name] / rates[RIVAL], at_least=target)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for lang, code in PROGRAMS.items():
+            (folder / lang).write_text(code, "ascii")
+        subprocess.run(["gcc", "-O2", "-o", folder / "c", "-xc", "-"], input=C_PROGRAM, text=True, check=True)
+        for lang in (*PROGRAMS, "c"):
+            _measure(report, lang, folder)
 
 
 _COLUMNS = {f"`{backend}`, `{mode}`": f"{{}}: {backend}, {mode}" for backend, mode, *_ in MODES}
@@ -92,7 +158,7 @@ SECTION = Section(
         Headline(
             "Python jobs, each in a new sandbox",
             "{python: bubblewrap, sandbox}",
-            "`docker run --rm`: {python: docker run --rm}",
+            "Plain bubblewrap: {python: plain bubblewrap}. `docker run --rm`: {python: docker run --rm}",
         ),
         Headline(
             "Python jobs, with `--isolation process`",
@@ -102,6 +168,23 @@ SECTION = Section(
     ],
     [
         Table("Language", languages(*PROGRAMS), {f"`{RIVAL}`": f"{{}}: {RIVAL}", **_COLUMNS}),
+        Table(
+            "Against plain bubblewrap",
+            {
+                **{f"{title}, `sandbox`": lang for title, lang in languages(*PROGRAMS).items()},
+                "C, already compiled, `sandbox`": "c",
+            },
+            {
+                "Plain bubblewrap": f"{{}}: {PLAIN}",
+                "toolkit": f"{{}}: {SANDBOX}",
+                "Ratio": f"{{}}: {SANDBOX} / {PLAIN}",
+            },
+        ),
+        Table(
+            "Against plain bubblewrap",
+            {"Python, `process`": "python"},
+            {"Ratio": f"{{}}: {PROCESS} / {PLAIN}"},
+        ),
         Table(
             f"Speed-up over `{RIVAL}`",
             languages(*PROGRAMS),

@@ -4,6 +4,7 @@ extensions: [.lua]
 worker: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", worker]
 program: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", program, "{file}"]
 template: [python3, -I, -S, /toolkit/runtime/start.py, "{heap_mb}", template]
+loads_ahead: true
 standby: true
 data: true
 job_env:

@@ -1,11 +1,14 @@
 """Answers requests, one at a time."""
 
 from ..supervisor.workers.channel import announce_ready, next_request, reply
+from ..supervisor.workers.loaded import IS_PARENT, serve_as_parent
 from . import VERSION, processes
 from .repl import Repl
 
 
 def main(heap_bytes: int) -> None:
+    if IS_PARENT:
+        serve_as_parent()
     repl = Repl(heap_bytes)
     operations = {"eval": repl.evaluate, "definitions": repl.definitions}
     announce_ready(version=VERSION)

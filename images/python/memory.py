@@ -13,7 +13,7 @@ from _signal import getsignal, signal  # type: ignore[import-not-found]
 from resource import RLIM_INFINITY, RLIMIT_DATA, getrlimit, prlimit, setrlimit
 from time import sleep
 
-from ..supervisor.workers.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
+from ..supervisor.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
 from ..supervisor.workers.native import trim_heap
 from . import interrupts
 from .imports import after_import

@@ -7,6 +7,7 @@ extensions: [.py]
 worker: [python3, /toolkit/runtime/start.py, worker, "{cpus}"]
 program: [python3, "{file}"]
 template: [python3, /toolkit/runtime/start.py, template]
+loads_ahead: true
 standby: true
 data: true
 stack:

@@ -9,7 +9,7 @@ from . import ending, program
 
 # Short programs import these most. Together they take longer to load than a job takes to run.
 # They are loaded with this module, while the standard library alone is on the path.
-_PRELOAD = "bisect collections copy functools hashlib heapq itertools json math random re string typing"
+_PRELOAD = "bisect collections copy functools heapq itertools json math random re string typing"
 _before = set(sys.modules)
 for _name in _PRELOAD.split():
     __import__(_name)

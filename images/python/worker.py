@@ -6,8 +6,17 @@ from os import _exit, getpid, write
 
 from ..supervisor.workers import standby
 from ..supervisor.workers.channel import announce_ready, next_request, reply
+from ..supervisor.workers.loaded import IS_PARENT, serve_as_parent
 from . import memory, notebook
 from .repl import Repl
+
+if IS_PARENT:  # Nearly every function test needs these, and loading them takes longer than the rest of it.
+    import linecache  # noqa: F401
+    import typing  # noqa: F401
+
+    from . import host  # noqa: F401
+
+    compile("", "", "exec")  # The first one makes the syntax tree's classes.
 
 
 def _exit_at_once(asked: SystemExit) -> None:
@@ -19,6 +28,8 @@ def _exit_at_once(asked: SystemExit) -> None:
 
 
 def main() -> None:
+    if IS_PARENT:
+        serve_as_parent()
     repl = Repl(builtins)
     operations = {"eval": repl.evaluate, "definitions": repl.definitions}
     notebook.prepare(builtins, cpus=int(sys.argv[2]))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import fcntl
+import gc
 import os
 import select
 
-from . import procfs
+from . import libc, procfs
 from .channel import CHUNK
 
 TYPE_CHECKING = False
@@ -17,6 +18,32 @@ if TYPE_CHECKING:
 # SIGXFSZ stays ignored, so that a write beyond the disk limit fails and does not end the interpreter.
 _CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGXFSZ}
 OOM_SCORE = 500
+PR_SET_DUMPABLE = 4
+_FIRST_SIGINT_HANDLER = _signal.getsignal(_signal.SIGINT)
+_unwound: list[object] = []
+
+
+class Forked(BaseException):
+    """Unwinds the supervisor's code in its fork, so that the interpreter beneath it can run the user's."""
+
+    def __init__(self, file: str, sources: list[int]) -> None:
+        self._file, self._sources = file, sources
+
+    def settle(self) -> str:
+        """Leave this process as `Launcher.spawn` would have started it, and return the file to run."""
+        os.setsid()
+        _signal.set_wakeup_fd(-1)
+        _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
+        _signal.signal(_signal.SIGINT, _FIRST_SIGINT_HANDLER)
+        for target, source in enumerate(self._sources):
+            os.dup2(source, target)
+        os.closerange(len(self._sources), max(map(int, os.listdir("/proc/self/fd"))) + 1)
+        libc.call("prctl", PR_SET_DUMPABLE, 1, 0, 0, 0)  # Only now is nothing of the supervisor's open here.
+        procfs.set_oom_score(os.getpid(), OOM_SCORE)
+        # Freeing or even visiting the supervisor's objects would copy the pages that they are on.
+        _unwound.append(self)
+        gc.freeze()
+        return self._file
 
 
 class Launcher:
@@ -42,11 +69,7 @@ class Launcher:
         if env:
             env = {**self._env, **env}
             os.putenv("PATH", env["PATH"])  # `posix_spawnp` searches our own PATH, not the child's.
-        # The copies are above every target, so that placing one descriptor cannot overwrite another.
-        given = (*self.streams, *extra)
-        sources = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(given)) for descriptor in given]
-        for descriptor in self.streams:
-            os.set_blocking(descriptor, True)  # An earlier child may have changed it.
+        sources = self._sources(extra)
         procfs.write(self._oom_score, b"%d" % OOM_SCORE)
         try:
             # The child gets its own group, so that `kill(0, ...)` cannot reach the processes that started us.
@@ -60,6 +83,24 @@ class Launcher:
             procfs.write(self._oom_score, self._own_score)
             for descriptor in sources:
                 os.close(descriptor)
+
+    def fork(self, file: str, extra: tuple[int, ...] = ()) -> int:
+        """Start the interpreter that this process has loaded. In the child, this raises `Forked`."""
+        sources, pid = self._sources(extra), -1
+        try:
+            if pid := os.fork():
+                return pid
+            raise Forked(file, sources)
+        finally:
+            for descriptor in sources if pid else ():
+                os.close(descriptor)
+
+    def _sources(self, extra: tuple[int, ...]) -> list[int]:
+        for descriptor in self.streams:
+            os.set_blocking(descriptor, True)  # An earlier child may have changed it.
+        # The copies are above every target, so that placing one descriptor cannot overwrite another.
+        given = (*self.streams, *extra)
+        return [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, len(given)) for descriptor in given]
 
     def _spawn(self, command: list[str], sources: list[int], env: dict[str, str], **apart: Any) -> int:
         actions = [(os.POSIX_SPAWN_DUP2, fd, target) for target, fd in enumerate(sources)]
@@ -93,12 +134,12 @@ class Child:
 
 
 class Worker(Child):
-    """A live interpreter, and the four pipes of the worker protocol."""
+    """A live interpreter, and the four pipes of the worker protocol. With no command, it is our fork."""
 
     def __init__(
         self,
         launcher: Launcher,
-        command: list[str],
+        command: list[str] | None,
         interrupt_signal: str | None,
         extra: tuple[int, ...] = (),
     ) -> None:
@@ -107,7 +148,8 @@ class Worker(Child):
         self._status = self._peak_reset = -1
         theirs = (their_replies, their_interrupts, their_takeover)
         try:
-            super().__init__(launcher.spawn(command, (self._unread, *theirs, *extra)))
+            given = (self._unread, *theirs, *extra)
+            super().__init__(launcher.spawn(command, given) if command else launcher.fork("", given))
         except OSError:
             self.close()
             raise

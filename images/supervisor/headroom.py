@@ -12,10 +12,10 @@ from time import monotonic
 
 from . import procfs
 from .children import Worker
+from .data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
 from .loop import FOREVER, Loop, Timer
 from .meter import Meter
 from .standby import Standby
-from .workers.data_limit import OUT_OF_MEMORY_SIGNAL, is_supervisors_limit, supervisors_limit
 
 _MIB = 1 << 20
 _INTERVAL = 0.005

@@ -49,7 +49,8 @@ class Jobs(Programs):
     def __init__(self, runner: Runner, interpreter: Interpreter) -> None:
         super().__init__(runner, interpreter)
         self._forks = bool(runner.config.template)
-        self._command = runner.config.template or runner.config.prestart
+        # A supervisor that has the interpreter loaded is its own template.
+        self._command = [] if runner.loaded else runner.config.template or runner.config.prestart
         self._starter = runner.launch(self._command) if self._command else None
         if self._starter:
             runner.await_ready(self._starter)

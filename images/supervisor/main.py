@@ -7,14 +7,18 @@ import select
 
 from . import libc
 from .channel import FROM_HOST, Channel
+from .children import PR_SET_DUMPABLE
 from .interpreter import Interpreter
 from .loop import FOREVER
 from .messages import Config, Facts, ToHost, ToSupervisor
 from .programs import Programs
 from .quickjson import dumps, loads
-from .runner import Runner, StartFailure
+from .runner import Inheritance, Runner, StartFailure
 
-_PR_SET_DUMPABLE = 4
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
 # An interpreter must reach the end of the stack that it was told of before the end of the real one.
 _STACK_MARGIN = 1 << 20
 _MIN_OPEN_FILES, _USUAL_OPEN_FILES = 64, 4096
@@ -35,7 +39,7 @@ def _harden(runner: Runner) -> None:
     # PID 1 gets no signal from inside that it has no handler for.
     _signal.signal(_signal.SIGINT, _signal.SIG_DFL)
     # The user's code has our uid. This keeps it out of our memory and our descriptors.
-    if libc.call("prctl", _PR_SET_DUMPABLE, 0, 0, 0, 0):
+    if libc.call("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0):
         raise SystemExit("the supervisor could not protect itself: prctl failed")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if runner.meter.mechanisms["pids"] == "rlimit":
@@ -65,7 +69,7 @@ def _run_command(runner: Runner, interpreter: Interpreter, payload: bytes) -> No
     commands.run(runner, interpreter, payload)
 
 
-def _serve(runner: Runner) -> None:
+def _serve(runner: Runner) -> "NoReturn":
     _harden(runner)
     if runner.config.copies:
         from .copies import fill
@@ -104,7 +108,7 @@ def _serve(runner: Runner) -> None:
         handlers[kind](payload)
 
 
-def main() -> None:
+def supervise(inherited: Inheritance | None) -> "NoReturn":
     if os.getpid() != 1:
         # It signals pid -1, and relies on its exit ending everything else.
         raise SystemExit("the supervisor must be PID 1 of its sandbox")
@@ -112,7 +116,9 @@ def main() -> None:
     channel = Channel()
     while not (frames := channel.receive()):
         select.select([FROM_HOST], [], [])
-    runner = Runner(channel, Config(**loads(frames[0][1])))
+    config = Config(**loads(frames[0][1]))
+    config.pids += bool(inherited)  # The kernel counts the parent, which is not the user's to pay for.
+    runner = Runner(channel, config, inherited)
     runner.loop.accept(frames[1:])
     try:
         _serve(runner)
@@ -120,3 +126,7 @@ def main() -> None:
         runner.answer(failure.facts, ToHost.START_FAILED)
         while True:  # The host ends us when it has read that.
             runner.loop.turn(FOREVER)
+
+
+def main() -> None:
+    supervise(None)

@@ -11,7 +11,7 @@ from . import procfs
 from .census import Census
 from .procfs import number_after, reread
 
-_ROOT = "/sys/fs/cgroup"
+CGROUP = "/sys/fs/cgroup"
 WRITABLE = ["/work", "/tmp", "/dev/shm"]
 """The folders that are in memory and the sandbox's own. The runner corrects this list as it starts."""
 
@@ -31,16 +31,16 @@ def file_bytes() -> int:
 class Meter:
     def __init__(self, census: Census, memory: int, cpus: float, pids: int) -> None:
         self._census = census
-        self._v2 = os.path.exists(f"{_ROOT}/cgroup.controllers")
+        self._v2 = os.path.exists(f"{CGROUP}/cgroup.controllers")
         if self._v2:
-            memory_max, pids_max = procfs.read(f"{_ROOT}/memory.max"), procfs.read(f"{_ROOT}/pids.max")
-            quota, _, period = procfs.read(f"{_ROOT}/cpu.max").partition(b" ")
+            memory_max, pids_max = procfs.read(f"{CGROUP}/memory.max"), procfs.read(f"{CGROUP}/pids.max")
+            quota, _, period = procfs.read(f"{CGROUP}/cpu.max").partition(b" ")
             files = ("cpu.stat", "memory.events", "pids.events", "memory.current")
         else:
-            memory_max = procfs.read(f"{_ROOT}/memory/memory.limit_in_bytes")
-            pids_max = procfs.read(f"{_ROOT}/pids/pids.max")
-            quota = procfs.read(f"{_ROOT}/cpu/cpu.cfs_quota_us")
-            period = procfs.read(f"{_ROOT}/cpu/cpu.cfs_period_us")
+            memory_max = procfs.read(f"{CGROUP}/memory/memory.limit_in_bytes")
+            pids_max = procfs.read(f"{CGROUP}/pids/pids.max")
+            quota = procfs.read(f"{CGROUP}/cpu/cpu.cfs_quota_us")
+            period = procfs.read(f"{CGROUP}/cpu/cpu.cfs_period_us")
             files = (
                 "cpuacct/cpuacct.usage",
                 "memory/memory.oom_control",
@@ -48,7 +48,8 @@ class Meter:
                 "memory/memory.usage_in_bytes",
             )
         cgroup = "cgroup v2" if self._v2 else "cgroup v1"
-        self._cpu, self._oom, self._pids, self._memory = (procfs.hold(f"{_ROOT}/{name}") for name in files)
+        self._cpu, self._oom, self._pids, self._memory = (procfs.hold(f"{CGROUP}/{name}") for name in files)
+        self._stat = procfs.hold(f"{CGROUP}/memory.stat" if self._v2 else f"{CGROUP}/memory/memory.stat")
         holds_cpus = cpus >= (os.cpu_count() or 1) or _at_most(quota, cpus * int(period or 0) + 1)
         self.mechanisms = {
             "memory": cgroup if _at_most(memory_max, memory) and self._oom >= 0 else "supervisor",
@@ -81,7 +82,7 @@ class Meter:
 
     def free_bytes(self) -> int:
         if self.kernel_holds_memory:  # The kernel gives up cached files when it must.
-            stat = procfs.read(f"{_ROOT}/memory.stat" if self._v2 else f"{_ROOT}/memory/memory.stat")
+            stat = reread(self._stat)
             cached = sum(number_after(name, stat) for name in (b"\ninactive_file ", b"\nactive_file "))
             used = self.used_bytes() - cached
         else:

@@ -56,9 +56,12 @@ class Programs:
         self._answer(facts)
 
     def _start(self, path: str, request_id: int) -> Child:
-        command = [word.replace("{file}", path) for word in self._runner.config.program]
-        program = Child(self._runner.launcher.spawn(command))
-        self._runner.loop.adopt(program)
+        runner = self._runner
+        command = [word.replace("{file}", path) for word in runner.config.program]
+        program = Child(
+            runner.launcher.fork(path) if runner.loaded == "program" else runner.launcher.spawn(command)
+        )
+        runner.loop.adopt(program)
         return program
 
     def _after(self, program: Child | None, facts: Facts) -> None:

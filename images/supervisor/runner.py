@@ -31,8 +31,17 @@ class StartFailure(Exception):
         self.facts = facts
 
 
+class Inheritance:
+    """What a supervisor that was forked from a loaded parent is given, as `parent.py` describes."""
+
+    def __init__(self, census: Census, meter: Meter, loaded: str | None) -> None:
+        self.census, self.meter, self.loaded = census, meter, loaded
+
+
 class Runner:
-    def __init__(self, channel: Channel, config: Config) -> None:
+    def __init__(self, channel: Channel, config: Config, inherited: Inheritance | None) -> None:
+        self.loaded = inherited and inherited.loaded
+        """What starts as a fork of this process, which has it loaded: "program", "worker" or nothing."""
         self.channel = channel
         self.config = config
         WRITABLE.extend(config.copies or ())
@@ -44,8 +53,10 @@ class Runner:
         if config.commands:
             os.environ["PATH"] = f"{config.commands}:{os.environ['PATH']}"
         self.launcher = Launcher([self.input.reader, *(o.writer for o in self.outputs)], config.env)
-        self.census = Census()
-        self.meter = Meter(self.census, config.memory, config.cpus, config.pids)
+        self.census = inherited.census if inherited else Census()
+        self.meter = (
+            inherited.meter if inherited else Meter(self.census, config.memory, config.cpus, config.pids)
+        )
         self.watch = Watch(self.census, self.meter, config.memory, config.cpus)
         self.loop = Loop(channel, self.outputs, self.watch)
         self.standby: Standby | None = None
@@ -71,8 +82,11 @@ class Runner:
         self._memory_kills = self._refused_forks = 0
 
     def launch(self, command: list[str], extra: tuple[int, ...] = ()) -> Worker:
+        is_loaded = self.loaded == "worker" and command == self.config.worker
         try:
-            worker = Worker(self.launcher, command, self.config.interrupt_signal, extra)
+            worker = Worker(
+                self.launcher, None if is_loaded else command, self.config.interrupt_signal, extra
+            )
         except OSError as error:
             raise StartFailure(Facts(stderr=f"{command[0]}: {error.strerror}")) from None
         self.loop.adopt(worker)

@@ -3,4 +3,4 @@
 import sys
 
 sys.path.append("/")
-__import__("toolkit.supervisor.main").supervisor.main.main()
+__import__(f"toolkit.supervisor.{sys.argv[1] if sys.argv[1:] else 'main'}", fromlist=["main"]).main()

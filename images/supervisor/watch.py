@@ -23,7 +23,7 @@ class Watch(Timer):
         self._memory = memory if meter.mechanisms["memory"] == "supervisor" else 0
         self._cpus = cpus if meter.mechanisms["cpus"] == "supervisor" else 0.0
         self._sampled = time.monotonic()
-        self._cpu = 0.0
+        self._cpu = meter.cpu_seconds() if self._cpus else 0.0  # A cgroup may have held earlier sandboxes.
         self._credit = cpus * _CPU_BURST
         self._paused = False
         self._killed: set[int] = set()

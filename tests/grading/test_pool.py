@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -105,14 +106,19 @@ def test_a_job_leaves_nothing_to_the_next(shared, name):
 
 @pytest.mark.parametrize("lang", PROGRAMS)
 def test_a_job_behaves_as_the_program_does_alone(lang, backend):
+    # Only bubblewrap forks the sandboxes of the default isolation.
+    isolations = ISOLATIONS if backend == "bubblewrap" else ["process"]
+
     def seen(result):
         return result.status, result.stdout, result.stderr, result.exit_code, result.signal
 
     programs = PROGRAMS[lang] if backend == "bubblewrap" else PROGRAMS[lang][:3]
-    with Pool(size=1, isolation="process", backend=backend) as pool:
+    with ExitStack() as stack:
+        pools = [stack.enter_context(Pool(size=1, isolation=each, backend=backend)) for each in isolations]
         for code in programs:
             alone = evaluate(lang, code, program=True, stdin="in\n", backend=backend)
-            assert seen(pool.run(lang, code, stdin="in\n")) == seen(alone)
+            for pool in pools:
+                assert seen(pool.run(lang, code, stdin="in\n")) == seen(alone)
 
 
 @pytest.mark.parametrize(
@@ -176,14 +182,13 @@ def test_every_language_gets_mounts_that_came_from_a_generator(tmp_path):
 
 
 def test_by_default_each_job_has_a_sandbox_of_its_own(backend):
-    # Sandboxes that exist together differ in their /work's device, and the others in when they started.
+    # In a sandbox that was used again, the ids of processes would run on.
     job = (
-        "import os; started = open('/proc/1/stat').read().split()[21]\n"
-        "print(os.listdir(), (started, os.stat('.').st_dev), sep='|'); open('x', 'w')"
+        "import os, threading; print(os.listdir(), os.getpid() < 50); open('x', 'w')\n"
+        "for _ in range(50): (thread := threading.Thread()).start(); thread.join()"
     )
     with Pool(size=1, backend=backend) as pool:
-        files, sandboxes = zip(*(pool.run("python", job).stdout.split("|") for _ in "123"), strict=True)
-    assert (set(files), len(set(sandboxes))) == ({"['main.py']"}, 3)
+        assert [pool.run("python", job).stdout for _ in "123"] == ["['main.py'] True\n"] * 3
 
 
 def test_jobs_beyond_the_size_queue():

@@ -6,12 +6,15 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from toolkit.errors import ToolkitError
 from toolkit.limits import Limits
 from toolkit.runtimes import Runtime
 
 Progress = Callable[[str], object]
+Role = Literal["program", "worker"]
+"""What a sandbox is started in order to run."""
 
 SUPERVISOR_COMMAND = ("python3", "-I", "-S", "/toolkit/supervisor/start.py")
 ENVIRONMENT = {
@@ -190,6 +193,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_close_after_fork)
 
 
+class Parent(ABC):
+    """A process that stays loaded, and makes one new sandbox after another."""
+
+    @abstractmethod
+    def is_ready(self) -> bool:
+        """Whether `take` would return at once."""
+
+    @abstractmethod
+    def take(self, on_close: Callable[[], None]) -> Pipe | None:
+        """Wait for its next sandbox. If none comes, end it and return None.
+
+        Closing the pipe returns at once, and calls `on_close`. Killing the pipe ends the parent too.
+        """
+
+    @abstractmethod
+    def close(self) -> None:
+        """End it, with its sandbox."""
+
+
 class Backend(ABC):
     name: str
     cgroup_advice: str
@@ -212,6 +234,12 @@ class Backend(ABC):
     @abstractmethod
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
         """Start a supervisor for a runtime that is built."""
+
+    def start_parent(
+        self, runtime: Runtime, limits: Limits, workspace: Workspace, role: Role
+    ) -> Parent | None:
+        """Start a parent of sandboxes like those of `start`, if there can be one."""
+        return None
 
     @abstractmethod
     def layer_place(self, runtime: Runtime, workspace: Workspace) -> str:

@@ -32,7 +32,7 @@ class Compilers:
 
     def compile(self, spec: SandboxSpec, code: str, files: Mapping[str, bytes]) -> Compiled:
         with self._slots:
-            compiler = self._pool.borrow(compiler_spec(spec), None, spare=True)
+            compiler = self._pool.borrow(compiler_spec(spec), None, spare=True, for_one_job=True)
             try:
                 compiled = compile_source(compiler, code.removeprefix("\ufeff").encode(), files)
             finally:

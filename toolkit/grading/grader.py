@@ -3,8 +3,7 @@
 The invariant: what comes back is the code's own doing. If the toolkit failed, that is an exception.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
@@ -95,8 +94,8 @@ class Machine:
         if job.cases or job.tests:
             return self.grade(job).to_dict()
         details = Details() if job.served else None
-        with self._compiled(job) as job:
-            result = self._run(job, job.program, job.stdin, job.files, details=details)[0]
+        job = self._compiled(job, None)
+        result = self._run(job, job.program, job.stdin, job.files, details=details)[0]
         line = result.to_dict() | ({} if job.meta is None else {"meta": job.meta})
         if details and (compiled := job.program.compiled):
             details.compile_seconds, details.compiler_timed_out = compiled.seconds, compiled.timed_out
@@ -105,10 +104,16 @@ class Machine:
     def grade(self, job: Job) -> Grade:
         if job.tests:
             return self._tester.grade(job, job.tests)
-        with self._compiled(job) as job:
-            return self._grade_cases(job)
+        # The cases have one author, so they share a sandbox. But the wait for a CPU of a process that was
+        # started ahead cannot be told, and a verdict may rest on it.
+        owner = object() if len(job.cases) > 1 and not runtimes.find(job.program.lang).prestart else None
+        try:
+            return self._grade_cases(self._compiled(job, owner), owner)
+        finally:
+            if owner:
+                self._jobs.release(owner)
 
-    def _grade_cases(self, job: Job) -> Grade:
+    def _grade_cases(self, job: Job, owner: object) -> Grade:
         cases: list[CaseGrade] = []
         verdict, began, most = "passed", monotonic(), job.served and job.served.cases_time
         for case in job.cases:
@@ -120,7 +125,7 @@ class Machine:
                     f"The first {len(cases)} of the cases took over {most:g} s, the most that this server "
                     "gives one job. Split the job, lower limits.timeout, or set fail_fast."
                 )
-            result, (name, message) = self._grade_case(job, case)
+            result, (name, message) = self._grade_case(job, case, owner)
             cases.append(CaseGrade(name, message, result.usage, case.name))
             if verdict == "passed":
                 verdict, telling = name, result
@@ -138,29 +143,23 @@ class Machine:
             runtimes.find(program.lang), program.limits, setup.backend, setup.workspaces[program.lang]
         ).for_jobs()
 
-    @contextmanager
-    def _compiled(self, job: Job) -> Iterator[Job]:
-        """Give the job with its programs compiled, where their languages need it."""
+    def _compiled(self, job: Job, owner: object) -> Job:
+        """Return the job with its programs compiled, where their languages need it."""
         with self._turns.together():
             if (checker := job.checker) and (spec := self._spec(checker)).runtime.compile:
                 compiled = self._compilers.compile_once(spec, checker.code, checker.files)
                 job = replace(job, checker=replace(checker, compiled=compiled))
             if runtimes.find(job.program.lang).compile:
                 if not self._shares:
-                    self._jobs.expect_owner(self._spec(job.program))
+                    self._jobs.expect_job(self._spec(job.program), has_owner=bool(owner))
                 source = (self._spec(job.program), job.program.code, job.files)
                 if job.served and not job.cases:
-                    # Trainers send a program once for each case. Each gets a copy, since the runs of one
-                    # `Compiled` share a sandbox.
-                    compiled = replace(self._compilers.compile_once(*source))
+                    # Trainers send a program once for each case.
+                    compiled = self._compilers.compile_once(*source)
                 else:
                     compiled = self._compilers.compile(*source)
                 job = replace(job, program=replace(job.program, compiled=compiled))
-        try:
-            yield job
-        finally:
-            if job.program.compiled:
-                self._jobs.release(job.program.compiled)
+        return job
 
     def _run(
         self,
@@ -170,6 +169,7 @@ class Machine:
         files: Mapping[str, bytes],
         new_output: Callable[[], _Output] | None = None,
         details: Details | None = None,
+        owner: object = None,
     ) -> tuple[Result, _Output | None]:
         """Run a program or a checker. If its time ends while it waits for a CPU, run it again alone."""
         if program.compiled and program.compiled.result.status != "ok":
@@ -187,7 +187,7 @@ class Machine:
             request.compiled = program.compiled
             request.tap = partial(output.add, request) if output else None
             with turn(), job.stop.watching(request):
-                result = pool.run_job(spec, request, files, share=share, collect=collect)
+                result = pool.run_job(spec, request, files, share=share, owner=owner, collect=collect)
             # A server's caller could hold up all others with code that makes itself wait.
             waited = was_starved(request.facts, spec.limits) if served else waited_for_cpu(request.facts)
             is_in_doubt = waited and result.status == "timeout"
@@ -210,8 +210,10 @@ class Machine:
             raise ToolkitError(result.reason)
         return result, output
 
-    def _grade_case(self, job: Job, case: Case) -> tuple[Result, Verdict]:
-        result, output = self._run(job, job.program, case.stdin, job.files, partial(_Output, job, case))
+    def _grade_case(self, job: Job, case: Case, owner: object) -> tuple[Result, Verdict]:
+        result, output = self._run(
+            job, job.program, case.stdin, job.files, partial(_Output, job, case), owner=owner
+        )
         assert output
         comparison = output.comparison
         if output.is_flood:
@@ -230,7 +232,7 @@ class Machine:
     def _check(self, job: Job, checker: Program, case: Case, output: bytes) -> Verdict:
         files = {**checker.files, "input": case.stdin, "expected": case.expected, "output": output}
         try:
-            result = self._run(job, checker, b"", files)[0]
+            result = self._run(job, checker, b"", files, owner=checker.compiled)[0]
         except InputError as error:
             return "checker_failed", str(error)
         if result.error and result.status == "compile_error":

@@ -168,7 +168,7 @@ class Tester:
 
     @contextmanager
     def _sandbox(self, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
-        interpreter = self._interpreters.borrow(spec, spare=True)
+        interpreter = self._interpreters.borrow(spec, spare=True, for_one_job=True)
         try:
             interpreter.start()
             for path, content in files.items():

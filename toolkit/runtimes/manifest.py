@@ -37,6 +37,7 @@ class Runtime:
     compile: dict[str, list[str]] = field(default_factory=dict)
     template: list[str] = field(default_factory=list)
     prestart: list[str] = field(default_factory=list)
+    loads_ahead: bool = False
     standby: bool = False
     data: bool = False
     env: dict[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ left in the middle of an answer, and the host's own deadline holds whatever the 
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from time import monotonic
 from typing import Any, Literal, Protocol
 
@@ -15,6 +16,7 @@ from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
 from toolkit.protocol.messages import Config, Facts, ToHost, ToSupervisor, frame
 from toolkit.protocol.requests import Request
+from toolkit.runtimes import Runtime
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.text import printable
 from toolkit.units import format_size
@@ -34,6 +36,7 @@ _TOOL_TRANSIT = 0.05
 Start = Literal["worker", "template"] | None
 """What a sandbox starts at once. A worker can also start later, when code first needs it."""
 _warned: set[str] = set()
+_commands = lru_cache(64)(Runtime.launch)  # Each job of a batch would fill in the same ones.
 
 
 class Connection(Protocol):
@@ -61,7 +64,15 @@ class _Silence(Exception):
 
 
 class Sandbox:
-    def __init__(self, backend: Backend, spec: SandboxSpec, start: Start, progress: Progress = to_stderr):
+    def __init__(
+        self,
+        backend: Backend,
+        spec: SandboxSpec,
+        start: Start,
+        progress: Progress = to_stderr,
+        pipe: Pipe | None = None,
+    ) -> None:
+        """`pipe` is that of a supervisor which the backend has started already."""
         self.backend = backend.name
         self._runtime, self._limits = spec.runtime, spec.limits
         self._decoder = frames.Decoder()
@@ -70,7 +81,7 @@ class Sandbox:
         self.closed = self.used = False
         self.is_clean: bool | None = None
         """Whether the wipe after the last request worked. None if there was none."""
-        self._pipe: Pipe = backend.start(spec.runtime, spec.limits, spec.workspace)
+        self._pipe = pipe or backend.start(spec.runtime, spec.limits, spec.workspace)
         try:
             self.mechanisms = self._greet(spec, start, progress)
         except BaseException:
@@ -82,7 +93,7 @@ class Sandbox:
         runtime, limits = self._runtime, self._limits
         head, tail = frames.head_and_tail(limits.max_output)
         config = Config(
-            **runtime.launch(limits),
+            **_commands(runtime, limits),
             start=None if start == "worker" and runtime.compile else start,
             rollback=spec.rollback and runtime.standby,
             start_timeout=runtime.start_timeout,

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from toolkit.backends.base import Backend, Progress, linked_place, to_stderr
+from toolkit.backends.base import Backend, Progress, Role, linked_place, to_stderr
 from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.exchange import Exchange
 from toolkit.protocol.frames import ProtocolError
@@ -23,6 +23,7 @@ from toolkit.sandbox.spec import SandboxSpec
 
 if TYPE_CHECKING:
     from toolkit.files.transfer import Transfer
+    from toolkit.sandbox.parents import Parents
 
 CLOSED = "This session is closed. Start a new one."
 REENTERED = "A session cannot be used from its own callback, except to interrupt it."
@@ -59,6 +60,9 @@ class Interpreter:
         self.spec = spec
         self.progress = progress or to_stderr
         self.backend: Backend | None = None
+        self.parents: Parents | None = None
+        """Set this for a sandbox with one author, to have it forked from a loaded parent where it can be."""
+        self.is_forked = False
         self.connection: Connection | None = None
         self.install_advice: str | None = None
         """A server's own words for how to get a missing package. See `missing.py`."""
@@ -176,9 +180,13 @@ class Interpreter:
 
     def connect(self, start: Start) -> Connection:
         """Start a sandbox. An interpreter that lives elsewhere, such as on a server, overrides this."""
-        self.backend = self.backend or self.spec.find_backend()
-        self.backend.build(self.spec.runtime, self.progress, self.spec.workspace)
-        sandbox = Sandbox(self.backend, self.spec, start, self.progress)
+        if self.parents:
+            role: Role = "worker" if start == "worker" else "program"
+            self.backend, pipe = self.parents.fork(self.spec, role, self._built_backend)
+        else:
+            self.backend, pipe = self._built_backend(), None
+        self.is_forked = bool(pipe)
+        sandbox = Sandbox(self.backend, self.spec, start, self.progress, pipe)
         if self.spec.workspace.packages and linked_place(self.spec.runtime, self.spec.workspace):
             from toolkit.sandbox import packages
 
@@ -191,11 +199,16 @@ class Interpreter:
             from toolkit.sessions import versions
 
             try:
-                versions.learn(self.spec, sandbox, start)
+                versions.learn(self.spec, sandbox, start, self.is_forked)
             except BaseException:
                 sandbox.kill()
                 raise
         return sandbox
+
+    def _built_backend(self) -> Backend:
+        self.backend = self.backend or self.spec.find_backend()
+        self.backend.build(self.spec.runtime, self.progress, self.spec.workspace)
+        return self.backend
 
     def _compile_and_run(self, request: Request) -> Outcome:
         from toolkit.files.transfer import Transfer

@@ -19,6 +19,7 @@ from toolkit.errors import InputError, ToolkitError
 from toolkit.protocol.requests import Request
 from toolkit.result import Result
 from toolkit.sandbox.connection import Start
+from toolkit.sandbox.parents import Parents
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.interpreter import Interpreter
 
@@ -61,6 +62,7 @@ class InterpreterPool:
         self._ready: list[_Ready] = []
         self._lent: dict[Interpreter, _Kind] = {}
         self._recent_jobs: deque[_Kind] = deque(maxlen=min(most, 8 * size))
+        self._parents = Parents(4 * size + 8)
         self._closed = False
 
     def take(self, spec: SandboxSpec, progress: Progress | None = None) -> Interpreter:
@@ -79,13 +81,15 @@ class InterpreterPool:
         spare: bool = False,
         wait: float = 0,
         owner: object = None,
+        for_one_job: bool = False,
     ) -> Interpreter:
         """Return an interpreter that must go to `give_back`. If none was ready, it has not started.
 
         While others of its kind are out, wait up to `wait` seconds for one of them before making another.
-        One that is borrowed for an `owner` is lent again only for that owner.
+        One that is borrowed for an `owner` is lent again only for that owner. One that is borrowed
+        `for_one_job` may be forked from a loaded parent.
         """
-        kind = (owner, start, *spec.fixed_at_start)
+        kind = (owner, for_one_job, start, *spec.fixed_at_start)
 
         def suitable() -> list[_Ready]:
             return [ready for ready in self._ready if ready.kind == kind] or [
@@ -99,11 +103,11 @@ class InterpreterPool:
                 raise ToolkitError("This pool is closed. Start a new one.")
             if ready := max(suitable(), key=lambda ready: ready.interpreter.used, default=None):
                 self._ready.remove(ready)
-            interpreter = ready.interpreter if ready else Interpreter(spec)
+            interpreter = ready.interpreter if ready else self._new(spec, for_one_job)
             interpreter.spec, interpreter.progress = spec, self._progress or to_stderr
             self._lent[interpreter] = kind
         if spare and spec.workspace.is_interchangeable and not spec.runtime.is_heavy and not interpreter.used:
-            self._keep(Interpreter(spec, lambda _: None), kind, start_as=[start])
+            self._keep(self._new(spec, for_one_job), kind, start_as=[start])
         return interpreter
 
     def give_back(self, interpreter: Interpreter, *, reusable: bool) -> None:
@@ -123,15 +127,16 @@ class InterpreterPool:
         files: "Mapping[str, Source]",
         *,
         share: bool,
+        owner: object = None,
         collect: "Callable[[Transfer], None] | None" = None,
     ) -> Result:
         """Run a program that sees nothing of any other. With `share`, its sandbox is wiped and used again.
 
-        The runs of one binary have one author, so they share in any case, with each other, until `release`.
+        The runs of one `owner` have one author, so they share in any case, with each other, until `release`.
         `collect` may read the files that the program left.
         """
         request.fit(spec.runtime, spec.limits)
-        owner = None if share else request.compiled
+        owner, for_one_job = None if share else owner, not share
         share = (share or bool(owner)) and spec.workspace.is_interchangeable
         start: Start = "template" if share else None
         if request.needs_worker or collect:  # A shared sandbox wipes itself as soon as its program ends.
@@ -141,7 +146,9 @@ class InterpreterPool:
             with self._changed:
                 recurs = spec.fixed_at_start in self._recent_jobs
                 self._recent_jobs.append(spec.fixed_at_start)
-            interpreter = self.borrow(spec, start, spare=recurs and not share, owner=owner)
+            # A parent makes its next sandbox unasked, but starts no worker there.
+            spare = recurs and not share and (bool(start) or not self._parents.has_forked(spec, "program"))
+            interpreter = self.borrow(spec, start, spare=spare, owner=owner, for_one_job=for_one_job)
             reusable = False
             try:
                 interpreter.start(start)
@@ -157,15 +164,17 @@ class InterpreterPool:
             finally:
                 self.give_back(interpreter, reusable=reusable)
 
-    def expect_owner(self, spec: SandboxSpec) -> None:
+    def expect_job(self, spec: SandboxSpec, *, has_owner: bool) -> None:
         """Start a sandbox in the background for a binary that is still being compiled."""
-        if spec.workspace.is_interchangeable:
-            kind = (_UNOWNED, "template", *spec.fixed_at_start)
-            self._keep(Interpreter(spec, lambda _: None), kind, start_as=["template"])
+        if spec.workspace.is_interchangeable and not self._parents.has_forked(spec, "program"):
+            start: Start = "template" if has_owner else None
+            kind = (_UNOWNED if has_owner else None, True, start, *spec.fixed_at_start)
+            self._keep(self._new(spec, for_one_job=True), kind, start_as=[start])
 
     def expire(self, seconds: float) -> None:
         """End the interpreters that have been waiting for longer than this."""
         self._end(lambda ready: monotonic() - ready.since > seconds)
+        self._parents.expire(seconds)
 
     def release(self, owner: object) -> None:
         """End the interpreters that are kept for this owner."""
@@ -187,7 +196,13 @@ class InterpreterPool:
                 with suppress(RuntimeError):  # At exit there are no new threads, and each closes itself.
                     self._background.submit(interpreter.close)
             self._changed.notify_all()
+        self._parents.close()
         self._background.shutdown()
+
+    def _new(self, spec: SandboxSpec, for_one_job: bool) -> Interpreter:
+        interpreter = Interpreter(spec, lambda _: None)
+        interpreter.parents = self._parents if for_one_job else None
+        return interpreter
 
     def _keep(self, interpreter: Interpreter, kind: _Kind, start_as: list[Start] | None = None) -> None:
         surplus = [interpreter]
@@ -205,10 +220,10 @@ class InterpreterPool:
             self._retire(each)
 
     def _retire(self, interpreter: Interpreter) -> None:
-        """Close it in the background, unless that would let sandboxes pile up."""
+        """Close it in the background, unless that would let sandboxes pile up. A fork closes at once."""
         with self._changed:
             self._lent.pop(interpreter, None)
-            if not self._closed and self._closing_slots.acquire(blocking=False):
+            if not (self._closed or interpreter.is_forked) and self._closing_slots.acquire(blocking=False):
                 closing = self._background.submit(interpreter.close)
                 closing.add_done_callback(lambda _: self._closing_slots.release())
                 return

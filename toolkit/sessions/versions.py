@@ -20,10 +20,10 @@ def known(spec: SandboxSpec, backend: str) -> str | None:
     return _known.get(_key(spec, backend))
 
 
-def learn(spec: SandboxSpec, sandbox: Sandbox, start: Start) -> None:
+def learn(spec: SandboxSpec, sandbox: Sandbox, start: Start, is_forked: bool) -> None:
     """Run the manifest's `version` command in a sandbox that has just started, unless there is no need."""
     runtime = spec.runtime
-    reports_itself = start == "template" and (runtime.template or runtime.prestart)
+    reports_itself = start == "template" and (runtime.template or runtime.prestart) and not is_forked
     if reports_itself or not runtime.version or known(spec, sandbox.backend):
         return
     from toolkit.protocol.commands import RunCommand

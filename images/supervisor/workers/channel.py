@@ -11,13 +11,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 REQUESTS, REPLIES, INTERRUPTS, TAKEOVER = range(3, 7)
-# A session with tools has two more, which `calls.py` uses. Nothing else is open this early.
-DESCRIPTORS = range(3, 9 if access("/proc/self/fd/8", F_OK) else 7)
+DESCRIPTORS: list[int] = []
+"""All of the channel's, once the worker is ready."""
 NO_FORK = {"reason": "the sandbox had no room for another process"}
 
 
 def announce_ready(**about: object) -> None:
     """Tell the supervisor that we take requests, and keep the channel from the programs that we start."""
+    # A session with tools has two more, which `calls.py` uses. Nothing else is open this early.
+    DESCRIPTORS.extend(range(3, 9 if access("/proc/self/fd/8", F_OK) else 7))
     for descriptor in DESCRIPTORS:
         set_inheritable(descriptor, False)
     reply(0, about)

@@ -131,7 +131,7 @@ def _close_connections(keep: Collection[int]) -> bool:
     """Close the user's pipes and sockets, which would otherwise stay open when the worker closes them."""
     found = False
     for descriptor in map(int, posix.listdir("/proc/self/fd")):
-        if descriptor < DESCRIPTORS.stop or descriptor in keep:
+        if descriptor <= DESCRIPTORS[-1] or descriptor in keep:
             continue
         try:
             mode = posix.fstat(descriptor).st_mode

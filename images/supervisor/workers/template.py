@@ -5,6 +5,7 @@ from __future__ import annotations
 from posix import closerange, setsid, wait4
 
 from .channel import NO_FORK, REQUESTS, TAKEOVER, next_request, reply
+from .loaded import IS_PARENT, serve_as_parent
 from .native import prctl
 
 TYPE_CHECKING = False
@@ -22,6 +23,8 @@ def _set_dumpable(dumpable: bool) -> None:
 
 def serve(fork: Callable[[], int], version: str) -> str:
     """Fork once for each request. This returns only in the child, with the file that it is to run."""
+    if IS_PARENT:
+        return serve_as_parent()
     _set_dumpable(False)
     reply(0, {"version": version})
     while True:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from toolkit import runtimes
 from toolkit.backends import base
-from toolkit.backends.base import BARE, Backend, Leftover, Pipe, Progress, Running, Workspace
+from toolkit.backends.base import BARE, Backend, Leftover, Parent, Pipe, Progress, Role, Running, Workspace
 from toolkit.backends.bubblewrap import cache, cgroups, host_view, layers
 from toolkit.backends.bubblewrap.command import find_bwrap, pick_uid
 from toolkit.backends.bubblewrap.pipe import KEEPER, ProcessPipe, launch
@@ -50,9 +50,7 @@ class Bubblewrap(Backend):
             layers.build(runtime, workspace.packages, progress)
 
     def start(self, runtime: Runtime, limits: Limits, workspace: Workspace = BARE) -> Pipe:
-        view = cache.view(runtime, network=limits.network)
-        view += ["--ro-bind", str(cache.entry(runtime)), "/toolkit/runtime"]
-        uid = pick_uid()
+        view, uid = _view(runtime, limits), pick_uid()
         with ExitStack() as staging, ExitStack() as cleanup:
             own = layers.own_folder(cleanup) if workspace.installable else None
             view += layers.view(runtime, workspace, own)
@@ -67,6 +65,20 @@ class Bubblewrap(Backend):
             pipe.layers, pipe.until_ended = own, cleanup.pop_all()
             pipe.until_started = staging.pop_all()
         return pipe
+
+    def start_parent(
+        self, runtime: Runtime, limits: Limits, workspace: Workspace, role: Role
+    ) -> Parent | None:
+        from toolkit.backends.bubblewrap import parent
+
+        # A host path is looked up anew for each sandbox, and only bwrap can do that.
+        if workspace.binds or workspace.installable:
+            return None
+        view = _view(runtime, limits) + layers.view(runtime, workspace, None)
+        if not parent.can_show(view):
+            return None
+        env = host_view.packaged_environment(runtime)
+        return parent.LoadedParent(runtime, limits, workspace, role, uid=pick_uid(), view=view, env=env)
 
     def layer_place(self, runtime: Runtime, workspace: Workspace) -> str:
         return layers.place(workspace.packages)
@@ -93,6 +105,11 @@ class Bubblewrap(Backend):
         return [Leftover(f"cache {path}", partial(shutil.rmtree, path)) for path in stale] + [
             Leftover(f"cgroup {folder}", folder.rmdir) for folder in empty
         ]
+
+
+def _view(runtime: Runtime, limits: Limits) -> list[str]:
+    shown = cache.view(runtime, network=limits.network)
+    return [*shown, "--ro-bind", str(cache.entry(runtime)), "/toolkit/runtime"]
 
 
 def _is_old(folder: Path) -> bool:

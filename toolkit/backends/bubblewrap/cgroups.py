@@ -96,7 +96,7 @@ def _parents() -> dict[str, Path]:
     return folders if all(os.access(folder, os.W_OK) for folder in folders.values()) else {}
 
 
-def _values(limits: Limits) -> dict[str, dict[str, object]]:
+def _values(limits: Limits, pids: int) -> dict[str, dict[str, object]]:
     quota = round(limits.cpus * _PERIOD)
     return {
         "memory": {
@@ -104,13 +104,13 @@ def _values(limits: Limits) -> dict[str, dict[str, object]]:
             "memory.memsw.limit_in_bytes": limits.memory,
             "memory.swappiness": 0,
         },
-        "pids": {"pids.max": limits.pids},
+        "pids": {"pids.max": pids},
         "cpu": {"cpu.cfs_period_us": _PERIOD, "cpu.cfs_quota_us": quota},
         "cpuacct": {},
         _V2: {
             "memory.max": limits.memory,
             "memory.swap.max": 0,
-            "pids.max": limits.pids,
+            "pids.max": pids,
             "cpu.max": f"{quota} {_PERIOD}",
         },
     }
@@ -148,14 +148,14 @@ def _output(command: list[str]) -> str:
         return ""
 
 
-def create(sandbox_id: str, limits: Limits) -> Cgroup:
-    name = PREFIX + sandbox_id
+def create(sandbox_id: str, limits: Limits, extra_pids: int = 0) -> Cgroup:
+    name, pids = PREFIX + sandbox_id, limits.pids + extra_pids
     if parents := _parents():
         cgroup = Cgroup({controller: parent / name for controller, parent in parents.items()})
         try:
             for controller, folder in cgroup.folders.items():
                 folder.mkdir(exist_ok=True)
-                for file, value in _values(limits)[controller].items():
+                for file, value in _values(limits, pids)[controller].items():
                     # A kernel may lack a file. The supervisor reads back what holds, and watches the rest.
                     with suppress(OSError), open(folder / file, "r+b", 0) as control:
                         control.write(str(value).encode())
@@ -167,7 +167,7 @@ def create(sandbox_id: str, limits: Limits) -> Cgroup:
     properties = {
         "MemoryMax": limits.memory,
         "MemorySwapMax": 0,
-        "TasksMax": limits.pids,
+        "TasksMax": pids,
         "CPUQuota": f"{round(limits.cpus * _PERIOD) * 100 // _PERIOD}%",  # Whole, and never above the limit.
     }
     options = [f"--unit={name}", *(f"--property={key}={value}" for key, value in properties.items())]

@@ -14,6 +14,8 @@ from toolkit.text import printable
 
 _NOBODY = 65534
 _UNUSED_UIDS = range(1_900_000_000, 2_000_000_000)  # Above systemd's ranges, below the sign bit.
+# To make namespaces and mounts, to bring loopback up, and to empty the bounding set.
+_PARENTS_CAPABILITIES = ("sys_admin", "net_admin", "setpcap")
 
 _FAULTS = {
     ("setting up uid map", "RTM_NEWADDR"): (
@@ -111,14 +113,16 @@ def bwrap_command(
     env: Mapping[str, str],
     folder: str,
     run: list[str],
+    is_parent: bool = False,
 ) -> Command:
     """A sandbox that shows `view`, can write only to `space`, and runs `run` as its PID 1.
 
-    `view` is bwrap's options that have a source and a target.
+    `view` is bwrap's options that have a source and a target. A parent makes sandboxes of its own, so it
+    keeps the capabilities for that and has no filter. Each of its children ends both before it takes a job.
     """
     made = Command([find_bwrap()])
     words = made.words
-    words += ["--seccomp", made.data(seccomp.program())]  # bwrap also sets no_new_privs.
+    words += [] if is_parent else ["--seccomp", made.data(seccomp.program())]  # bwrap sets no_new_privs.
     words += ["--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--as-pid-1"]
     words += [] if network else ["--unshare-net"]
     words += ["--hostname", base.HOSTNAME, "--proc", "/proc", "--dev", "/dev", "--clearenv"]
@@ -143,11 +147,16 @@ def bwrap_command(
     words += _with_open_parents(view)
     # Both are uncapped tmpfs that the sandbox's user would otherwise own.
     words += ["--remount-ro", "/dev", "--remount-ro", "/", "--chdir", folder, "--cap-drop", "ALL"]
+    kept = _PARENTS_CAPABILITIES if is_parent else ()
+    words += [word for name in kept for word in ("--cap-add", f"CAP_{name.upper()}")]
     if os.geteuid():
         words += ["--unshare-user", "--uid", str(uid), "--gid", str(uid), "--", *run]
     else:
         # Under root a user namespace would only rename root. Keep just enough to really change uid.
         words += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID", "--cap-add", "CAP_SETPCAP", "--"]
-        words += ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups", "--inh-caps=-all"]
-        words += ["--bounding-set=-all", "--", *run]
+        words += ["setpriv", f"--reuid={uid}", f"--regid={uid}", "--clear-groups"]
+        only_kept = ",".join(["-all", *(f"+{name}" for name in kept)])
+        words += [f"--inh-caps={only_kept}", f"--bounding-set={only_kept}"]
+        words += [f"--ambient-caps={only_kept}"] if kept else []
+        words += ["--", *run]
     return made

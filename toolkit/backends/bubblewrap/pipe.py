@@ -10,7 +10,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -32,38 +32,28 @@ for file do [ "$file" = -- ] && break; set -- "$@" "${file%/*}"; done
 shift "$count"
 [ $# = 0 ] || exec rmdir "$@"
 """
-_CLOSE_TIMEOUT = 2.0
+CLOSE_TIMEOUT = 2.0
 
 
-class ProcessPipe(Pipe):
-    def __init__(self, label: str, cgroup: Cgroup, command: Command) -> None:
-        self._cgroup = cgroup
+class Streams(Pipe):
+    """The descriptors of a supervisor's stdin and stdout, which become ours to close."""
+
+    def __init__(self, to_sandbox: int, from_sandbox: int) -> None:
+        self._input, self._output = to_sandbox, from_sandbox
         self._owner = os.getpid()
-        self.until_started = ExitStack()
-        """Closed once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
-        self.until_ended = ExitStack()
-        self.layers: Path | None = None
-        """The host's side of the folder in which this sandbox is shown new layers of packages."""
-        keeper = ["/bin/sh", "-c", _SCRIPT, f"{KEEPER} {label}", *cgroup.entrances]
-        self._keeper = subprocess.Popen(
-            [*keeper, "--", *cgroup.wrapper, *command.words],
-            pass_fds=command.descriptors,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            bufsize=0,
-            cwd="/",
-            env=cgroups.environment(),
-            start_new_session=True,
-        )
-        files = (self._keeper.stdin, self._keeper.stdout, self._keeper.stderr)
-        self._files = [file for file in files if file]
-        self._input, self._output, self._errors = (file.fileno() for file in self._files)
         os.set_blocking(self._input, False)
-        os.set_blocking(self._errors, False)
         self._readable = select.poll()
         self._readable.register(self._output, select.POLLIN)
         base.open_pipes.add(self)
+
+    @property
+    def is_ours(self) -> bool:
+        """False in a fork of the process that started the sandbox."""
+        return os.getpid() == self._owner
+
+    def is_open(self) -> bool:
+        """Whether a sandbox that has been asked nothing is still there."""
+        return self._output >= 0 and not self._readable.poll(0)
 
     def send(self, data: bytes, timeout: float) -> None:
         rest = memoryview(data)
@@ -89,9 +79,59 @@ class ProcessPipe(Pipe):
         if not self._readable.poll(timeout * 1000):
             return b""
         if data := os.read(self._output, 1 << 16):
-            self.until_started.close()
             return data
         raise EOFError
+
+    def close_input(self) -> None:
+        descriptor, self._input = self._input, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+    def close_descriptors(self) -> None:
+        self.close_input()
+        descriptor, self._output = self._output, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+
+
+class ProcessPipe(Streams):
+    def __init__(self, label: str, cgroup: Cgroup, command: Command, parent_socket: int | None) -> None:
+        self._cgroup = cgroup
+        self.until_started = ExitStack()
+        """Closed once bwrap is done with the host's paths: when the sandbox first speaks, or has ended."""
+        self.until_ended = ExitStack()
+        self.also_close: Callable[[], None] = lambda: None
+        """Closes a descriptor that belongs with this pipe's own."""
+        self.layers: Path | None = None
+        """The host's side of the folder in which this sandbox is shown new layers of packages."""
+        keeper = ["/bin/sh", "-c", _SCRIPT, f"{KEEPER} {label}", *cgroup.entrances]
+        with ExitStack() as theirs, ExitStack() as ours:
+            ends = []
+            for our_end in (1, 0, 0):
+                pipe = os.pipe()
+                ours.callback(os.close, pipe[our_end])
+                theirs.callback(os.close, pipe[1 - our_end])
+                ends.append((pipe[our_end], pipe[1 - our_end]))
+            (to_sandbox, stdin), (from_sandbox, stdout), (self._errors, stderr) = ends
+            self._keeper = subprocess.Popen(
+                [*keeper, "--", *cgroup.wrapper, *command.words],
+                pass_fds=[*command.descriptors, *([] if parent_socket is None else [parent_socket])],
+                # A parent's interpreter notes that it can seek in this, as its forks can in their own stdin.
+                stdin=stdin if parent_socket is None else subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                cwd="/",
+                env=cgroups.environment(),
+                start_new_session=True,
+            )
+            ours.pop_all()
+        os.set_blocking(self._errors, False)
+        super().__init__(to_sandbox, from_sandbox)
+
+    def receive(self, timeout: float) -> bytes:
+        if data := super().receive(timeout):
+            self.until_started.close()
+        return data
 
     def ending(self) -> Ending:
         try:
@@ -100,20 +140,21 @@ class ProcessPipe(Pipe):
             return Ending()
 
     def close(self) -> None:
-        if os.getpid() != self._owner:
+        if not self.is_ours:
             return
-        self._files[0].close()
-        deadline = time.monotonic() + _CLOSE_TIMEOUT
+        self.close_input()
+        deadline = time.monotonic() + CLOSE_TIMEOUT
         with suppress(EOFError):  # The keeper holds stdout open until it has cleaned up.
             while time.monotonic() < deadline:
-                self.receive(_CLOSE_TIMEOUT)
+                self.receive(CLOSE_TIMEOUT)
         self.kill()
 
     def kill(self) -> None:
-        if os.getpid() != self._owner:
+        if not self.is_ours:
             return
-        with suppress(ProcessLookupError):  # Not yet waited for, so its pid is not yet anyone else's.
-            os.killpg(self._keeper.pid, signal.SIGKILL)
+        if self._keeper.returncode is None:  # Not yet waited for, so its pid is not yet anyone else's.
+            with suppress(ProcessLookupError):
+                os.killpg(self._keeper.pid, signal.SIGKILL)
         self._keeper.wait()
         self.close_descriptors()
         self._cgroup.remove()
@@ -121,9 +162,11 @@ class ProcessPipe(Pipe):
         self.until_ended.close()
 
     def close_descriptors(self) -> None:
-        self._input = self._output = self._errors = -1
-        for file in self._files:
-            file.close()
+        super().close_descriptors()
+        descriptor, self._errors = self._errors, -1
+        if descriptor >= 0:
+            os.close(descriptor)
+        self.also_close()
 
 
 def launch(
@@ -136,12 +179,17 @@ def launch(
     folder: str = "/work",
     workspace: base.Workspace = base.BARE,
     run: Sequence[str] = base.SUPERVISOR_COMMAND,
+    parent_socket: int | None = None,
 ) -> ProcessPipe:
-    """Start a sandbox under these limits. The other arguments are those of `bwrap_command`."""
+    """Start a sandbox under these limits. The other arguments are those of `bwrap_command`.
+
+    With `parent_socket` it is a loaded parent, which inherits that descriptor.
+    """
+    is_parent = parent_socket is not None
     if workspace.work:  # Only the sandbox's user can enter a private host folder, and bwrap is not yet that.
         run, folder = ["/bin/sh", "-c", 'cd "$0" && exec "$@"', folder, *run], "/"
     sandbox_id = os.urandom(6).hex()
-    cgroup = cgroups.create(sandbox_id, limits)
+    cgroup = cgroups.create(sandbox_id, limits, extra_pids=is_parent)
     command = Command()
     try:
         command = bwrap_command(
@@ -152,8 +200,10 @@ def launch(
             env=env or {},
             folder=folder,
             run=list(run),
+            is_parent=is_parent,
         )
-        return ProcessPipe(f"{sandbox_id} {runtime.name} {os.getpid()} {time.time():.0f}", cgroup, command)
+        label = f"{sandbox_id} {runtime.name} {os.getpid()} {time.time():.0f}"
+        return ProcessPipe(label, cgroup, command, parent_socket)
     except BaseException as error:
         cgroup.remove()
         if isinstance(error, OSError):

@@ -80,12 +80,20 @@ def _when(test: int, value: int, *then: bytes) -> list[bytes]:
     return [_op(test, value, 0, len(then)), *then]
 
 
-@cache
-def program() -> bytes:
+def _machine() -> tuple[int, int]:
     machine = os.uname().machine
     if machine not in _MACHINES:
         raise ToolkitError(f"bubblewrap has no seccomp filter for {machine}. Use the docker backend.")
-    architecture, column = _MACHINES[machine]
+    return _MACHINES[machine]
+
+
+def number(call: str) -> int:
+    return INSPECTED[call][_machine()[1]]
+
+
+@cache
+def program() -> bytes:
+    architecture, column = _machine()
     allow = _op(_RETURN, _ALLOW)
     forbid, absent, no_family = (
         _op(_RETURN, _FAIL | code) for code in (errno.EPERM, errno.ENOSYS, errno.EAFNOSUPPORT)

@@ -1,0 +1,292 @@
+"""On bubblewrap a job's sandbox is forked from a loaded parent, and is as new and as closed as any other."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import not_root, wait_until
+from toolkit import Limits, Pool, backends, evaluate
+from toolkit.backends.bubblewrap import cgroups, command, parent
+
+SERVE = """
+import pickle, sys, toolkit
+with toolkit.Pool(size=1, backend="bubblewrap", limits=toolkit.Limits(memory="128M", pids=16)) as pool:
+    while sys.stdin.buffer.peek(1):
+        method, arguments, options = pickle.load(sys.stdin.buffer)
+        pickle.dump(getattr(pool, method)(*arguments, **options), sys.stdout.buffer)
+        sys.stdout.flush()
+"""
+# Forks share an address layout, so this tells one parent from another.
+PARENT = "print(id(None), flush=True)\n"
+LOOK = """
+import builtins, ctypes, fcntl, json, os, resource, signal, socket, sys
+for place in ("/work", "/tmp", "/dev/shm", "/dev/mqueue", "/dev/pts", "/dev/pts/ptmx"):
+    about = os.stat(place)
+    print(os.path.isdir(place) and sorted(os.listdir(place)), about.st_mode, about.st_mtime == 1)
+print(os.listxattr("/tmp"), os.stat(__file__).st_ino, os.listdir("/proc/self/fd"), repr(sys.stdin.read()))
+print([p for p in os.listdir("/proc") if p.isdigit()], json.dumps(1), hasattr(builtins, "left"), len("ab"))
+print(os.environ.get("LEFT"), os.getcwd(), os.umask(0), fcntl.fcntl(1, fcntl.F_GETFL), signal.getsignal(15))
+for pid in (0, 1):
+    print(resource.prlimit(pid, resource.RLIMIT_NOFILE), os.getpriority(0, pid), os.sched_getscheduler(pid))
+for path in ("sysvipc/shm", "sysvipc/msg", "sysvipc/sem", "net/dev", "net/tcp", "net/unix", "net/snmp"):
+    print(open(f"/proc/{path}").read())
+print(ctypes.CDLL(None).shmget(0, 4096, 0o1600))
+socket.socket().bind(("127.0.0.1", 4000))
+socket.socket(socket.AF_UNIX).bind("\\0left")
+for folder, _, names in sorted(os.walk("/sys")):
+    print([open(f"{folder}/{name}").read() for name in sorted(names)])
+"""
+LEAVE = {
+    "files": "import os\nfor p in ('/work', '/tmp', '/dev/shm'):\n"
+    "  os.makedirs(p + '/a/b'); os.chmod(p + '/a', 0)",
+    "modes and times": "import os\n"
+    "for p in ('/work', '/tmp', '/dev/shm', '/dev/mqueue', '/dev/pts/ptmx', '/dev/pts', '/dev/stdout'):\n"
+    "  try: os.utime(p, (1, 1)); os.chmod(p, 0o700); os.setxattr(p, 'user.left', b'1')\n"
+    "  except OSError: pass",
+    "System V objects": "import ctypes; c = ctypes.CDLL(None)\n"
+    "assert min(c.shmget(7, 4096, 0o1600), c.msgget(7, 0o1600), c.semget(7, 1, 0o1600)) >= 0",
+    "message queue": "import ctypes\n"
+    "assert ctypes.CDLL('librt.so.1').mq_open(b'/left', 0o102, 0o600, None) > 0",
+    "sockets": "import socket; s = socket.create_server(('127.0.0.1', 4000))\n"
+    "c = socket.create_connection(('127.0.0.1', 4000)); s.accept()[0].close()\n"
+    "u = socket.socket(socket.AF_UNIX); u.bind('\\0left'); a, b = socket.socketpair()\n"
+    "socket.send_fds(a, [b'x'], [u.fileno(), a.fileno(), b.fileno()])",
+    "daemon": "import os, subprocess\n"
+    "subprocess.Popen('while :; do echo x; echo x >/tmp/x; done', shell=True, "
+    "start_new_session=True, stdin=os.openpty()[0])",
+    "interpreter": "import builtins, json, os, signal; builtins.left = builtins.len = json.dumps = 1\n"
+    "os.environ['LEFT'] = '1'; os.chdir('/tmp'); os.umask(0o777); signal.signal(15, signal.SIG_IGN)",
+    "streams": "import os; open('/proc/self/fd/0', 'w').write('left'); os.set_blocking(1, False)",
+    "limits of all its user's processes": "import os, resource as r\n"
+    "r.prlimit(1, r.RLIMIT_NOFILE, (50, 50))\n"
+    "try: os.setpriority(os.PRIO_USER, 0, 19)\n"
+    "except OSError: pass\ntry: os.sched_setscheduler(1, os.SCHED_BATCH, os.sched_param(0))\n"
+    "except OSError: pass",
+    "signals to all": "import os\nfor pid in (1, -1):\n  for number in (19, 9):\n"
+    "    try: os.kill(pid, number)\n    except OSError: pass",
+}
+SEARCH_MEMORY = """
+found = []
+with open("/proc/self/mem", "rb", 0) as memory:
+    for line in open("/proc/self/maps").readlines():
+        start, end = (int(number, 16) for number in line.split()[0].split("-"))
+        if line.split()[1].startswith("rw"):
+            memory.seek(start)
+            found += __import__("re").findall(rb"secret-(\\d+)", memory.read(end - start))
+print(sorted(set(found)))
+"""
+PRIVILEGES = """
+for pid in 1 self; do grep -E '^(Cap|NoNewPrivs|Seccomp:)' /proc/$pid/status; done | sort -u | tr -d '\\t'
+grep PPid /proc/1/status | tr -d '\\t'
+unshare --user true 2>/dev/null || echo no namespace
+mount -t tmpfs none /tmp 2>/dev/null || echo no mount
+(: </proc/1/mem) 2>/dev/null || readlink /proc/1/fd/1 || echo no supervisor
+touch /x /etc/x /dev/x /sys/fs/cgroup/x /toolkit/runtime/x 2>&1 | grep -c 'cannot touch'
+"""
+SHELL = {
+    "python": f"import os; os.system({PRIVILEGES!r})",
+    "lua": f"os.execute([==[{PRIVILEGES}]==])",
+    "bash": PRIVILEGES,
+}
+NO_PRIVILEGES = [
+    *(f"Cap{name}:{0:016}" for name in ("Amb", "Bnd", "Eff", "Inh", "Prm")),
+    *("NoNewPrivs:1", "Seccomp:2", "PPid:0", "no namespace", "no mount", "no supervisor", "5"),
+]
+
+
+class PoolInAProcess:
+    def __init__(self, words):
+        self.process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+    def call(self, method, *arguments, **options):
+        pickle.dump((method, arguments, options), self.process.stdin)
+        self.process.stdin.flush()
+        return pickle.load(self.process.stdout)
+
+    def python(self, code, **options):
+        """Return which parent the job came from, and the rest of what it printed."""
+        result = self.call("run", "python", PARENT + code, **options)
+        assert (result.status, result.state, result.reason) == ("ok", "kept", None), result
+        return result.stdout.split("\n", 1)
+
+    def after(self, first, second, **options):
+        """Return what `second` prints in the next sandbox of the parent in which `first` ran."""
+        origin, _ = self.python(first, **options)
+        outputs = (self.python(second) for _ in range(3))  # Two parents may take turns.
+        return next(output for other, output in outputs if other == origin)
+
+
+@pytest.fixture(scope="module", params=["this user", "not root"])
+def pool(request):
+    words = [sys.executable, "-c", SERVE]
+    served = PoolInAProcess(words if request.param == "this user" else not_root.command(*words))
+    served.python("")  # The first sandbox is also asked for its version.
+    served.pristine = served.python(LOOK)[1]
+    yield served
+    served.process.communicate(timeout=60)
+    assert served.process.returncode == 0
+
+
+@pytest.mark.parametrize("name", LEAVE)
+def test_a_job_leaves_nothing_to_the_next(pool, name):
+    assert pool.after(LEAVE[name], LOOK) == pool.pristine
+
+
+def test_a_jobs_code_input_and_output_are_not_in_the_next_ones_memory(pool):
+    first = "print('secret-1', input(), open('file').read())"
+    seen = pool.after(
+        first, "mine = 'secret-4'" + SEARCH_MEMORY, stdin="secret-2", files={"file": b"secret-3"}
+    )
+    assert seen == "[b'4']\n"
+
+
+@pytest.mark.parametrize("lang", SHELL)
+def test_a_job_has_no_privileges_and_cannot_see_the_parent(pool, lang):
+    assert pool.call("run", lang, SHELL[lang]).stdout.splitlines() == NO_PRIVILEGES
+
+
+def test_the_same_holds_for_both_sides_of_a_function_test(pool):
+    look = f"import subprocess\ndef look(): return subprocess.getoutput({PRIVILEGES!r}).splitlines()\n"
+    tests = f"{look.replace('look', 'own')}assert look() == own() == {NO_PRIVILEGES}"
+    grade = pool.call(
+        "grade", {"lang": "python", "code": look, "tests": {"code": tests, "functions": ["look"]}}
+    )
+    assert grade.verdict == "passed", grade
+
+
+def test_limits_and_usage_are_each_jobs_own(pool):
+    forks = "import os, time\nfor n in range(40):\n  if not os.fork(): time.sleep(60)\n  print(n, flush=True)"
+    refused = pool.call("run", "python", forks)
+    assert refused.status == "error"
+    assert (
+        12 <= len(refused.stdout.split()) <= 14
+    )  # Of 16, the supervisor, the job and perhaps bwrap take some.
+    assert pool.python(LOOK)[1] == pool.pristine
+    assert (
+        pool.call("run", "python", "a = b'x' * (200 << 20); import time; time.sleep(9)").status
+        == "memory_limit"
+    )
+    assert pool.python(LOOK)[1] == pool.pristine
+    # The kernel frees this only some time after the sandbox has ended.
+    pool.python(
+        "import ctypes, time; c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p\n"
+        "ctypes.memset(c.shmat(c.shmget(7, 80 << 20, 0o1600), None, 0), 1, 80 << 20)\n"
+        "while time.process_time() < 0.3: pass"
+    )
+    for _ in range(2):
+        usage = pool.call("run", "python", "pass").usage
+        assert (usage.cpu_ms < 150, usage.peak_memory_bytes < 40 << 20) == (True, True), usage
+        pool.python("a = b'x' * (90 << 20)")
+
+
+@pytest.mark.parametrize("lang", ["python", "lua", "lisp"])
+def test_the_cases_of_one_job_share_a_sandbox_that_is_wiped_and_no_other_job_has_it(lang):
+    # Each prints its id, and whether it found the file that it then leaves.
+    code = {
+        "python": "import os; print(os.getpid(), os.path.exists('x')); open('x', 'w')",
+        "lua": "print(io.open('/proc/self/stat'):read('n'), io.open('x') and 'True' or 'False')\n"
+        "io.open('x', 'w')",
+        "lisp": '(format t "~a ~:[False~;True~]" (sb-unix:unix-getpid) (probe-file "x"))'
+        '(close (open "x" :direction :output))',
+    }[lang]
+    with Pool(size=1, backend="bubblewrap") as pool:
+
+        def ids(count):
+            cases = [{"stdin": "", "expected": ""}] * count
+            checker = {"lang": "python", "code": "print('wrong_answer', open('output').read())"}
+            grade = pool.grade(
+                {"lang": lang, "code": code, "cases": cases, "checker": checker, "fail_fast": False}
+            )
+            assert [case.message.split()[1] for case in grade.cases] == ["False"] * count
+            return [int(case.message.split()[0]) for case in grade.cases]
+
+        ids(2)
+        first = ids(3)
+        assert first[0] < first[1] < first[2]
+        assert ids(3) == first
+
+
+@pytest.mark.parametrize(
+    ("lang", "code"),
+    [("python", "import random; print(random.getrandbits(64))"), ("lua", "print(math.random(0))")],
+)
+def test_random_numbers_differ_from_one_fork_to_the_next(lang, code):
+    with Pool(size=1, backend="bubblewrap") as pool:
+        programs = {pool.run(lang, code).stdout for _ in range(4)}
+        workers = {
+            pool.grade({"lang": lang, "code": "", "tests": {"code": code}}).result.stdout for _ in range(6)
+        }
+    assert (len(programs), len(workers)) == (4, 6)
+
+
+def test_nothing_of_the_users_is_loaded_into_a_parent():
+    code = "print(open('/proc/1/cmdline').read(), open('/proc/self/cmdline').read(), sep='\\n')"
+    with Pool(size=1, backend="bubblewrap", env={"PYTHONPATH": "/work"}) as pool:
+        supervisor, job = pool.run("python", code).stdout.replace("\0", " ").splitlines()
+    assert supervisor.split() == ["python3", "-I", "-S", "/toolkit/supervisor/start.py", "parent"]
+    assert job.split() == ["python3", "/work/main.py"]
+
+
+def test_a_job_has_the_variables_mounts_and_signals_of_a_sandbox_that_bwrap_starts():
+    code = (
+        "import json, os, signal, sys\n"
+        "mounts = {line.split()[1]: line.split()[2:4] for line in open('/proc/mounts')}\n"
+        "others = ('/proc/', '/sys/', '/toolkit/layers', '/dev/mqueue')\n"
+        "mounts = {place: about for place, about in mounts.items() if not place.startswith(others)}\n"
+        "for about in mounts.values(): about[1] = [o for o in about[1].split(',') if 'id=' not in o]\n"
+        "signals = [str(signal.getsignal(number)) for number in range(1, 32)]\n"
+        "print(json.dumps([dict(os.environ), mounts, signals, sys.stdin.seekable(), sys.stdout.seekable(),\n"
+        "  open('/proc/self/oom_score_adj').read(), os.getsid(0) == os.getpid(), os.uname().nodename]))"
+    )
+    with Pool(size=1, backend="bubblewrap") as pool:
+        forked = json.loads(pool.run("python", code).stdout)
+    assert forked == json.loads(evaluate("python", code, program=True, backend="bubblewrap").stdout)
+
+
+def test_where_a_fork_is_refused_bwrap_starts_each_sandbox_and_the_user_is_told_once(monkeypatch, capfd):
+    monkeypatch.setattr(command, "_PARENTS_CAPABILITIES", ("net_admin",))
+    parent._warn_of_refusal.cache_clear()
+    with Pool(size=1, backend="bubblewrap") as pool:
+        for _ in range(2):
+            assert pool.run("bash", PRIVILEGES).stdout.splitlines() == NO_PRIVILEGES
+    assert capfd.readouterr().err.count("cannot be forked here (unshare was refused)") == 1
+
+
+def test_the_least_limits_still_do():
+    with Pool(size=1, backend="bubblewrap") as pool:
+        for lang, least in (("python", "24M"), ("lua", "32M")):
+            for _ in range(2):
+                assert pool.run(lang, "print(1)", limits=Limits(memory=least, pids=4)).stdout == "1\n"
+
+
+def _sandboxes_of(pid):
+    return [each.id for each in backends.connect("bubblewrap").running() if each.owner == str(pid)]
+
+
+@pytest.mark.parametrize("how", ["closed", "killed"])
+def test_parents_end_with_their_pool(how):
+    served = PoolInAProcess([sys.executable, "-c", SERVE])
+    served.python("")
+    (sandbox,) = _sandboxes_of(served.process.pid)
+    if how == "killed":
+        served.process.kill()
+    served.process.communicate(timeout=60)
+    wait_until(lambda: not _sandboxes_of(served.process.pid), "the parent to end")
+    wait_until(lambda: not [each for each in cgroups.existing() if sandbox in each.name], "its cgroup to go")
+
+
+def test_a_parent_that_was_killed_while_idle_costs_no_job():
+    served = PoolInAProcess([sys.executable, "-c", SERVE])
+    first, _ = served.python("")
+    with open(f"/proc/{served.process.pid}/task/{served.process.pid}/children") as children:
+        (keeper,) = map(int, children.read().split())
+    os.killpg(keeper, signal.SIGKILL)
+    wait_until(lambda: not _sandboxes_of(served.process.pid), "the parent to end")
+    second, printed = served.python("print(1)")
+    assert (second != first, printed) == (True, "1\n")
+    served.process.communicate(timeout=60)
