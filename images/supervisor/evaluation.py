@@ -67,6 +67,7 @@ class Evaluation:
         deadline = self.started + request.limits.timeout
         cpu_time = request.limits.cpu_time
         next_sample = self.started + min(_SAMPLE_INTERVAL, cpu_time / _CORES or _SAMPLE_INTERVAL)
+        waited_before = None
         while child.reply is None and not child.has_ended():
             if loop.interrupted == request.id:
                 return "interrupted"
@@ -77,6 +78,10 @@ class Evaluation:
                 deadline += excused
             if now >= next_sample:
                 next_sample = now + _SAMPLE_INTERVAL
+                # A worker, or a program that was started ahead, has waited before this request too.
+                # Reading its count any sooner would slow short requests.
+                if waited_before is None:
+                    waited_before = procfs.cpu_wait_seconds(child.pid)
                 for pid in self._census.newcomers():
                     facts.peak = max(facts.peak, procfs.peak_bytes(procfs.read(f"/proc/{pid}/status")))
                 if cpu_time:
@@ -87,8 +92,9 @@ class Evaluation:
             if now >= deadline and self.calls:
                 deadline = self._deadline_with_calls(self.calls, now)
             if now >= deadline:
-                if not isinstance(child, Worker):  # A worker's count would include its earlier requests.
-                    facts.cpu_wait = max(map(procfs.cpu_wait_seconds, self._census.newcomers()), default=0.0)
+                facts.cpu_wait = max(map(procfs.cpu_wait_seconds, self._census.newcomers()), default=0.0)
+                if waited_before is not None:
+                    facts.cpu_wait = max(facts.cpu_wait, procfs.cpu_wait_seconds(child.pid) - waited_before)
                 return "timeout"
             loop.turn(min(deadline, next_sample))
         return None

@@ -4,44 +4,19 @@ import os
 import signal
 import socket
 import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
-from tests.support import REPO, batch, run_cli, wait_until
+from tests.support import batch, run_cli, wait_until
 from tests.support.batch import by_id, job
-from tests.support.namespaces import apart
-from toolkit import settings
+from tests.support.cluster import SMALL, WORKERS, actor_of, raylet_of, run_apart, start_head
 
-WORKERS = ("127.0.0.3", "127.0.0.4")
 COUNT = 150
 
 
 def test_killing_workers_in_mid_batch_loses_nothing():
-    # The end of a process namespace is the end of all that Ray started. Its sockets need a short path.
-    with tempfile.TemporaryDirectory(prefix="tk-", dir="/tmp") as home:
-        # Without this file the head asks the clouds' metadata services where it is, statistics or none.
-        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 2\n")
-        Path(home, "no-names").touch()
-        alone = apart(f"{home}/no-names", os.path.realpath("/etc/resolv.conf"))
-        env = {
-            **os.environ,
-            "HOME": home,
-            "XDG_CACHE_HOME": str(settings.cache_dir().parent),
-            "PYTHONPATH": str(REPO),
-            "RAY_TMPDIR": home,
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or it looks for a route out, to learn its address.
-            "RAY_AUTH_MODE": "disabled",
-            "RAY_health_check_initial_delay_ms": "0",
-            "RAY_health_check_period_ms": "500",
-        }
-        command = [*alone, sys.executable, "-m", "tests.batch.test_ray"]
-        done = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True, timeout=280)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "external connectivity" not in done.stderr
+    run_apart("tests.batch.test_ray")
 
 
 @pytest.mark.parametrize("address", ["local", "ray://host:1", "host:port", ""])
@@ -57,41 +32,13 @@ def test_a_head_that_does_not_answer_is_named():
     assert (done.returncode, "No Ray head answers" in done.stderr) == (125, True)
 
 
-def processes_of(address):
-    """The id and command of each. This process's namespace holds none but its own offspring."""
-    for folder in Path("/proc").glob("[0-9]*"):
-        try:
-            command = (folder / "cmdline").read_bytes()
-            if f"--node-ip-address={address}\0".encode() in command.replace(b"_ip_", b"-ip-"):
-                yield int(folder.name), command
-        except OSError:
-            pass
-
-
-def raylet_of(address):
-    return next(pid for pid, command in processes_of(address) if command.split(b"\0")[0].endswith(b"/raylet"))
-
-
-def actor_of(address):
-    children = " ".join(
-        path.read_text() for path in Path(f"/proc/{raylet_of(address)}/task").glob("*/children")
-    )
-    actors = [pid for pid in children.split() if b"_Actor" in Path(f"/proc/{pid}/cmdline").read_bytes()]
-    return int(actors[0]) if actors else None
-
-
 def scenario():
-    assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "There is a route out."
-    from ray.cluster_utils import Cluster
-
-    small = {"object_store_memory": 80_000_000, "include_log_monitor": False}
-    cluster = Cluster(shutdown_at_exit=False)
-    cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, **small)
+    cluster = start_head()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOOLKIT_MAX_OUTPUT", "1")  # A node's own limits must not apply.
         patch.setenv("TOOLKIT_CPU_TIME", "1ms")
         for address in WORKERS:
-            cluster.add_node(num_cpus=1, node_ip_address=address, **small)
+            cluster.add_node(num_cpus=1, node_ip_address=address, **SMALL)
 
     Path("expected").write_text("42\n")
     code = "import time; time.sleep(0.02); print(42)"

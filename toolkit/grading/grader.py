@@ -155,7 +155,7 @@ class Machine:
                 source = (self._spec(job.program), job.program.code, job.files)
                 if job.served and not job.cases:
                     # Trainers send a program once for each case.
-                    compiled = self._compilers.compile_once(*source)
+                    compiled = self._compilers.compile_once(*source, job.served.compile_time)
                 else:
                     compiled = self._compilers.compile(*source)
                 job = replace(job, program=replace(job.program, compiled=compiled))

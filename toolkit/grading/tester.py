@@ -22,6 +22,7 @@ from toolkit.grading.function_tests.languages import (
 )
 from toolkit.grading.grade import CaseGrade, Grade
 from toolkit.grading.job import Job, Program
+from toolkit.grading.served import STARVED, was_starved
 from toolkit.grading.turns import Turns
 from toolkit.host_calls.requests import call_function, share
 from toolkit.host_calls.toolbox import Toolbox
@@ -43,8 +44,8 @@ _CALL_GRACE = 60.0
 class _Steps:
     """Evaluations in one interpreter, which share one time limit."""
 
-    def __init__(self, interpreter: Interpreter) -> None:
-        self._interpreter = interpreter
+    def __init__(self, interpreter: Interpreter, job: Job) -> None:
+        self._interpreter, self._job = interpreter, job
         self.usage = Usage()
         self.waited = False
         """Whether it ran out of time while it waited for a CPU."""
@@ -53,7 +54,8 @@ class _Steps:
         limits, used = self._interpreter.spec.limits, self.usage
         request.timeout = max(limits.timeout - used.wall_ms / 1000, _LEAST_TIME)
         request.cpu_time = limits.cpu_time and max(limits.cpu_time - used.cpu_ms / 1000, _LEAST_TIME)
-        result = self._interpreter.run(request).result
+        with self._job.stop.watching(request):
+            result = self._interpreter.run(request).result
         if self._interpreter.closed:
             raise ToolkitError("The tests were stopped, because their pool was closed.")
         now = result.usage
@@ -64,7 +66,8 @@ class _Steps:
             max(used.peak_memory_bytes, now.peak_memory_bytes),
         )
         if result.status == "timeout" or self.usage.wall_ms > limits.timeout * 1000:
-            self.waited = waited_for_cpu(request.facts)
+            facts = request.facts
+            self.waited = was_starved(facts, limits) if self._job.served else waited_for_cpu(facts)
             if result.status in ("ok", "error", "timeout"):
                 reason = f"The time limit of {limits.timeout:g} s was reached."
                 return replace(result, status="timeout", reason=reason)
@@ -143,7 +146,7 @@ class Tester:
         """If the job runs out of time while it waits for a CPU, run it again alone."""
         for turn in (self._turns.together, self._turns.alone):
             with self._room, turn(), ExitStack() as stack:
-                solution = stack.enter_context(self._sandbox(self._spec_of(job.program), job.files))
+                solution = stack.enter_context(self._sandbox(job, self._spec_of(job.program), job.files))
                 language = LANGUAGES[job.program.lang]
                 result = solution.evaluate(language.load(job.program.code))
                 waited = False
@@ -151,14 +154,17 @@ class Tester:
                     verdict: str = result.status
                 elif tests.functions:
                     spec = self._spec_of(Program(tests.lang, tests.code, tests.limits))
-                    judge = stack.enter_context(self._sandbox(replace(spec, tools=self._calls), {}))
+                    judge = stack.enter_context(self._sandbox(job, replace(spec, tools=self._calls), {}))
                     tool = _Solution(solution, job.program.lang, result)
                     verdict, result = self._run_apart(tests, judge, tool, job.program.limits.timeout)
                     waited = judge.waited
                 else:
                     verdict, result = _run_beside(tests, solution)
-            if not (self._slots > 1 and verdict == "timeout" and (waited or solution.waited)):
+            is_in_doubt = verdict == "timeout" and (waited or solution.waited)
+            if not (self._slots > 1 and is_in_doubt):
                 break
+        if job.served and is_in_doubt:
+            raise ToolkitError(STARVED)
         result = replace(result, values=[], data=None, calls=[], usage=solution.usage, lang=job.program.lang)
         case = CaseGrade(verdict, None if verdict == "passed" else _why(result), solution.usage, "tests")
         return Grade(verdict=verdict, result=result, cases=[case], meta=job.meta)
@@ -167,14 +173,14 @@ class Tester:
         self._interpreters.close()
 
     @contextmanager
-    def _sandbox(self, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
+    def _sandbox(self, job: Job, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
         interpreter = self._interpreters.borrow(spec, spare=True, for_one_job=True)
         try:
             interpreter.start()
             for path, content in files.items():
                 with interpreter.transfer() as transfer:
                     transfer.put(content, path)
-            yield _Steps(interpreter)
+            yield _Steps(interpreter, job)
         finally:
             self._interpreters.give_back(interpreter, reusable=False)
 

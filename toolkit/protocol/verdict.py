@@ -115,7 +115,7 @@ def _status(facts: Facts, reply: dict[str, Any], terms: Terms) -> tuple[Status, 
     if facts.stopped and not (ended and not facts.killed and ran_out_of_memory(facts)):
         status, clause = _stopped(facts.stopped, terms)
         clauses = [clause]
-        if status == "timeout" and waited_for_cpu(facts):
+        if status == "timeout" and terms.program and waited_for_cpu(facts):
             clauses.append(f"it had spent {facts.cpu_wait:.2g} s of that waiting for a CPU")
         if facts.killed and not terms.program:
             clauses.append(_KILLED[facts.killed])

@@ -15,7 +15,11 @@ TOKEN = "token-for-the-first-client"
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("block", manual.examples("guides/http.md", "python"), ids=str)
+@pytest.mark.parametrize(
+    "block",
+    [*manual.examples("guides/http.md", "python"), *manual.examples("guides/trainers.md", "python")],
+    ids=str,
+)
 def test_the_guide(block, tmp_path):
     with serve_api("--max-output", "1M", tokens=[TOKEN]) as (_, web):
         here = replace(block, text=block.text.replace(":8000", f":{web.base_url.port}"))

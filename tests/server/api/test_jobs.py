@@ -131,6 +131,7 @@ def test_a_caller_cannot_loosen_the_sandbox(web, path, keys):
     assert (reply.status_code, said in reply.text) == (400, True), reply.text
 
 
+@pytest.mark.slow
 def test_a_jobs_cases_have_a_time_limit_in_all():
     job = {"lang": "bash", "code": "sleep 0.3", "cases": [{"expected": ""}] * 1000}
     with serve_api("--max-timeout", "1", "--isolation", "process", "--jobs", "1") as (_, web):
@@ -151,7 +152,7 @@ def test_mixed_requests_each_get_their_own_verdict(web):
     [
         (["--jobs", "2"], "need --http"),
         (["--http", "0", "--isolation", "none"], "Unknown isolation"),
-        (["--http", "0", "--ray", "local"], "HOST:PORT"),
+        pytest.param(["--http", "0", "--ray", "local"], "HOST:PORT", marks=pytest.mark.slow),
     ],
 )
 def test_bad_flags_stop_the_server(flags, message):

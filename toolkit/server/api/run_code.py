@@ -8,9 +8,10 @@ A fault or an overload of the server is 504, which is the only answer that verl 
 import base64
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field
+from fastapi import APIRouter, HTTPException, Request
+from pydantic import BaseModel, Field, ValidationError
 from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from toolkit.errors import InputError
 from toolkit.files.work_folder import locate
@@ -20,6 +21,7 @@ from toolkit.limits import Limits, parse_limit
 from toolkit.protocol.requests import as_bytes
 from toolkit.protocol.verdict import signal_name
 from toolkit.runtimes import Runtime
+from toolkit.server.api.errors import refusal
 from toolkit.server.api.running import Jobs, jobs_of
 from toolkit.server.api.shapes import Json
 from toolkit.server.job_queue import MAX_WAIT
@@ -90,6 +92,29 @@ async def run_code(request: Request, given: RunCode) -> Response:
     )
     line = await jobs.run(request, job, _wait(given, runtime))
     return Json(_answer(line, line["details"], limits, notes))
+
+
+async def answer_directly(scope: Scope, receive: Receive, send: Send, otherwise: ASGIApp) -> None:
+    """Answer a well-formed request without FastAPI, which takes a third of its CPU time in the event loop."""
+    if scope["method"] != "POST" or (b"content-type", b"application/json") not in scope["headers"]:
+        return await otherwise(scope, receive, send)
+    unread = [await receive()]  # The gate gives the body in one piece.
+    try:
+        given = RunCode.model_validate_json(unread[0]["body"])
+    except ValidationError:
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        return await otherwise(scope, receive_again, send)
+    scope["route"] = router.routes[-1]
+    try:
+        response = await run_code(Request(scope, receive), given)
+    except InputError as error:
+        response = refusal(400, str(error))
+    except HTTPException as error:
+        response = refusal(error.status_code, error.detail, error.headers)
+    return await response(scope, receive, send)
 
 
 def _runtime(jobs: Jobs, language: str) -> Runtime:

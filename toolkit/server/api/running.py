@@ -2,11 +2,12 @@
 
 import asyncio
 import itertools
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from fastapi import FastAPI, HTTPException, Request
 
@@ -27,6 +28,8 @@ from toolkit.text import printable
 
 RETRY_AFTER = {"Retry-After": "1"}
 _CLIENT_LEFT = 499  # Only the log and the metrics see this. The number is the one that nginx uses.
+_UNWATCHED_SECONDS = 0.5
+_log = logging.getLogger(__name__)
 
 
 def retry_status(path: str) -> int:
@@ -41,6 +44,34 @@ def _start_runner(config: Config) -> Runner:
     if config.ray is None:
         return Machine(config.jobs, setup)
     return Cluster(config.ray, config.jobs, setup, lambda text: to_stderr(printable(text)))
+
+
+class _WhileConnected:
+    """Cancels what it encloses if the client leaves. Most jobs end before it is worth starting to watch."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._watch: asyncio.Task[None] | None = None
+        self._has_left = False
+
+    def __enter__(self) -> None:
+        self._task = cast(asyncio.Task[Any], asyncio.current_task())
+        self._delay = asyncio.get_running_loop().call_later(_UNWATCHED_SECONDS, self._start)
+
+    def _start(self) -> None:
+        self._watch = asyncio.create_task(self._cancel_on_leaving())
+
+    async def _cancel_on_leaving(self) -> None:
+        await self._request.receive()  # The body has been read, so this can only say that the client left.
+        self._has_left = True
+        self._task.cancel()
+
+    def __exit__(self, *_: object) -> None:
+        self._delay.cancel()
+        if self._watch:
+            self._watch.cancel()
+        if self._has_left and not self._task.uncancel():
+            raise HTTPException(_CLIENT_LEFT, "The client closed the connection.")
 
 
 class Jobs:
@@ -59,29 +90,21 @@ class Jobs:
 
     async def run(self, request: Request, job: Job, wait: float = MAX_WAIT) -> dict[str, Any]:
         """Return the job's result line, or ask for another try if the fault is not the request's."""
-        user, task = request.scope.get("user"), asyncio.current_task()
-        assert task
-
-        def on_leaving(_: object) -> None:
-            if is_waiting:
-                task.cancel()
-
-        # The body has been read, so the only message that can still come says that the client has gone.
-        leaving, is_waiting = asyncio.ensure_future(request.receive()), True
-        leaving.add_done_callback(on_leaving)
+        user = request.scope.get("user")
         try:
-            line = await self._queue.run(job, user and user.username, wait)
-        except asyncio.CancelledError:
-            if leaving.done() and not task.uncancel():
-                raise HTTPException(_CLIENT_LEFT, "The client closed the connection.") from None
+            with _WhileConnected(request):
+                line = await self._queue.run(job, user and user.username, wait)
+        except (InputError, HTTPException):
             raise
-        except InputError:
-            raise
-        except ToolkitError as error:
-            raise HTTPException(retry_status(request.scope["path"]), str(error), RETRY_AFTER) from None
-        finally:
-            is_waiting = False
-            leaving.cancel()
+        except Exception as error:
+            if not isinstance(error, ToolkitError):
+                _log.exception("A job hit a fault in the server")
+            why = (
+                str(error)
+                if isinstance(error, ToolkitError)
+                else "The server hit a fault, and has logged it."
+            )
+            raise HTTPException(retry_status(request.scope["path"]), why, RETRY_AFTER) from None
         metrics.count_result(job.program.lang, line.get("verdict") or line["status"])
         return line
 

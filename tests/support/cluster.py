@@ -1,0 +1,72 @@
+"""A real Ray cluster, in namespaces of its own: loopback is all the network that it has."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support import REPO
+from tests.support.namespaces import apart
+from toolkit import settings
+
+WORKERS = ("127.0.0.3", "127.0.0.4")
+SMALL = {"object_store_memory": 80_000_000, "include_log_monitor": False}
+
+
+def run_apart(module):
+    """Run a module as a program. It starts the cluster."""
+    # The end of a process namespace is the end of all that Ray started. Its sockets need a short path.
+    with tempfile.TemporaryDirectory(prefix="tk-", dir="/tmp") as home:
+        # Without this file the head asks the clouds' metadata services where it is, statistics or none.
+        Path(home, "ray_bootstrap_config.yaml").write_text("max_workers: 2\n")
+        Path(home, "no-names").touch()
+        alone = apart(f"{home}/no-names", os.path.realpath("/etc/resolv.conf"))
+        env = {
+            **os.environ,
+            "HOME": home,
+            "XDG_CACHE_HOME": str(settings.cache_dir().parent),
+            "PYTHONPATH": str(REPO),
+            "RAY_TMPDIR": home,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Or it looks for a route out, to learn its address.
+            "RAY_AUTH_MODE": "disabled",
+            "RAY_health_check_initial_delay_ms": "0",
+            "RAY_health_check_period_ms": "500",
+        }
+        command = [*alone, sys.executable, "-m", module]
+        done = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True, timeout=280)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "external connectivity" not in done.stderr
+
+
+def start_head():
+    assert len(Path("/proc/net/route").read_text().splitlines()) <= 1, "There is a route out."
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster(shutdown_at_exit=False)
+    cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, **SMALL)
+    return cluster
+
+
+def processes_of(address):
+    """The id and command of each. This process's namespace holds none but its own offspring."""
+    for folder in Path("/proc").glob("[0-9]*"):
+        try:
+            command = (folder / "cmdline").read_bytes()
+            if f"--node-ip-address={address}\0".encode() in command.replace(b"_ip_", b"-ip-"):
+                yield int(folder.name), command
+        except OSError:
+            pass
+
+
+def raylet_of(address):
+    return next(pid for pid, command in processes_of(address) if command.split(b"\0")[0].endswith(b"/raylet"))
+
+
+def actor_of(address):
+    children = " ".join(
+        path.read_text() for path in Path(f"/proc/{raylet_of(address)}/task").glob("*/children")
+    )
+    actors = [pid for pid in children.split() if b"_Actor" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    return int(actors[0]) if actors else None
