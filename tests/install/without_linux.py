@@ -39,6 +39,8 @@ sys.addaudithook(refuse_linux_folders)
 
 toolkit = importlib.import_module("toolkit")
 for found in pkgutil.walk_packages(toolkit.__path__, "toolkit."):
-    if not found.name.rpartition(".")[2].startswith((*BUBBLEWRAPS_OWN, "__main__")):
+    package, _, name = found.name.rpartition(".")
+    # An adapter imports its framework, which is not ours to judge.
+    if package != "toolkit.adapters" and not name.startswith((*BUBBLEWRAPS_OWN, "__main__")):
         importlib.import_module(found.name)
 importlib.import_module("toolkit.cli").main()

@@ -69,11 +69,15 @@ class Transfer:
     def read(self, path: str, max_bytes: int | str) -> bytes:
         return b"".join(self._work.open(locate(path), min(parse_size(max_bytes, "max_bytes"), self._most))[1])
 
+    def overwrite(self, path: str, content: bytes) -> None:
+        """Make a file, or replace its content and keep its permissions."""
+        self._work.write(locate(path), io.BytesIO(content), keep_mode=True)
+
     def edit(self, path: str, old: str, new: str) -> int:
         """Return the number of the line at which the new text starts."""
         target = locate(path)
         edited, line = replace_once(self.read(path, MAX_EDITED), old, new, shown(target))
-        self._work.write(target, io.BytesIO(edited), keep_mode=True)
+        self.overwrite(path, edited)
         return line
 
     def _outside_work(self, path: object) -> str:

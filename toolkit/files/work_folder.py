@@ -41,6 +41,14 @@ _FAULTS = {
 }
 
 
+class FileFault(InputError):
+    """The sandbox refused a path. `code` is the name of the system's error, such as `ENOENT`."""
+
+    def __init__(self, message: str, code: str = "EIO") -> None:
+        super().__init__(message)
+        self.code = code
+
+
 @dataclass(frozen=True)
 class File:
     path: str
@@ -125,7 +133,8 @@ class WorkFolder:
         if facts.failed:
             code = ascii(facts.failed)[1:-1][:20]
             fault = _FAULTS.get(code, "{path} cannot be used ({code}).")
-            raise InputError(fault.format(path=shown(path), disk=format_size(self._limits.disk), code=code))
+            message = fault.format(path=shown(path), disk=format_size(self._limits.disk), code=code)
+            raise FileFault(message, code)
         return facts, bytes(exchange.reply)
 
     def _kill_for_false_answer(self) -> NoReturn:
@@ -165,7 +174,8 @@ class WorkFolder:
         if size is None or not _is_size(size):
             self._kill_for_false_answer()
         if size > most:
-            raise InputError(f"{shown(path)} has {format_size(size)}, and the most is {format_size(most)}.")
+            message = f"{shown(path)} has {format_size(size)}, and the most is {format_size(most)}."
+            raise FileFault(message, "EFBIG")
 
         def pieces(piece: bytes, left: int) -> Iterator[bytes]:
             # A file that grows meanwhile, as a log does, is copied as far as it went at the start.

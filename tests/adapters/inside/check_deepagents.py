@@ -1,0 +1,100 @@
+"""deepagents' standard suite, and our own checks. `test_frameworks.py` runs this file."""
+
+import asyncio
+
+import pytest
+from deepagents import create_deep_agent
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langchain_tests.integration_tests import SandboxIntegrationTests
+
+from toolkit import Limits
+from toolkit.adapters.deepagents import ToolkitSandbox
+
+
+class Scripted(GenericFakeChatModel):
+    def bind_tools(self, tools, **options):
+        return self
+
+
+class TestStandardSuite(SandboxIntegrationTests):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def sandbox(cls):
+        with ToolkitSandbox() as sandbox:
+            yield sandbox
+
+
+@pytest.fixture
+def small():
+    with ToolkitSandbox(limits=Limits(memory="128M", max_output="2K", timeout=3600)) as sandbox:
+        yield sandbox
+
+
+class TestAdapter:
+    def test_an_agent_writes_edits_and_runs_a_program(self, tmp_path):
+        calls = [
+            ("write_file", {"file_path": "/work/sum.py", "content": "print(6 + 7)\n"}),
+            ("edit_file", {"file_path": "/work/sum.py", "old_string": "+", "new_string": "*"}),
+            ("execute", {"command": "python sum.py | tee answer"}),
+        ]
+        replies = [AIMessage("", tool_calls=[{"name": n, "args": a, "id": n}]) for n, a in calls]
+        with ToolkitSandbox(work=tmp_path / "work") as sandbox:
+            agent = create_deep_agent(Scripted(messages=iter([*replies, "Done."])), backend=sandbox)
+            messages = agent.invoke({"messages": ["Multiply."]})["messages"]
+        assert messages[-2].content == "42\n\n[Command succeeded with exit code 0]"
+        assert (tmp_path / "work/answer").read_text() == "42\n"
+
+    def test_the_streams_keep_their_order(self, small):
+        response = small.execute("echo 1; echo 2 >&2; echo 3; exit 7")
+        assert (response.output, response.exit_code, response.truncated) == ("1\n2\n3\n", 7, False)
+
+    def test_a_syntax_error_is_shown(self, small):
+        assert "syntax error" in small.execute("echo )").output
+
+    def test_a_timeout(self, small):
+        response = small.execute("sleep 3600", timeout=1)
+        assert response.exit_code == 124
+        assert "time limit of 1 s" in response.output
+
+    def test_a_memory_kill(self, small):
+        response = small.execute("python -c 'b\"a\" * (300 << 20)'; true")
+        assert response.exit_code == 137
+        assert "memory limit of 128M" in response.output
+
+    async def test_cut_output_is_never_taken_for_the_whole(self, small):
+        assert small.execute("seq 5000 | tee numbers; touch $(seq 500)").truncated
+        for listing in (small.ls("/work"), await small.als("/work")):
+            assert "output limit" in listing.error
+        for found in (small.grep("1", "/work"), await small.agrep("1", "/work")):
+            assert "output limit" in found.error
+        assert small.glob("*", "/work").error
+        assert small.read("/work/numbers").error
+
+    @pytest.mark.parametrize(
+        "call",
+        [
+            lambda sandbox: sandbox.execute("true").output,
+            lambda sandbox: sandbox.ls("/work").error,
+            lambda sandbox: sandbox.read("/work/a").error,
+            lambda sandbox: sandbox.write("/work/a", "").error,
+            lambda sandbox: sandbox.edit("/work/a", "1", "2").error,
+            lambda sandbox: sandbox.glob("*", "/work").error,
+            lambda sandbox: sandbox.grep("1", "/work").error,
+            lambda sandbox: sandbox.delete("/work/a").error,
+            lambda sandbox: sandbox.download_files(["/work/a"])[0].error,
+        ],
+    )
+    def test_a_lost_sandbox_is_reported_once(self, small, call):
+        small.upload_files([("/work/a", b"1")])
+        small._interpreter.connection.kill()
+        assert "sandbox was lost" in call(small)
+        assert small.ls("/work").entries == []
+
+    async def test_cancelling_stops_the_command(self, small):
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(small.aexecute("sleep 3600"), 0.5)
+        assert (await asyncio.wait_for(small.aexecute("echo next"), 120)).output == "next\n"
+
+    def test_a_file_that_does_not_fit(self, small):
+        assert "disk limit" in small.upload_files([("/tmp/big", bytes(20 << 20))])[0].error

@@ -1,0 +1,96 @@
+"""A sandbox with only commands and files, as the adapters use it."""
+
+import errno
+
+import pytest
+
+from tests.support import wait_until
+from toolkit import Limits
+from toolkit.protocol.commands import for_command
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.shell import SandboxLost, Shell
+
+
+@pytest.fixture
+def interpreter():
+    with Interpreter(SandboxSpec.read("bash", backend="bubblewrap", limits=Limits(memory="128M"))) as made:
+        yield made
+
+
+@pytest.fixture
+def shell(interpreter):
+    return Shell(interpreter)
+
+
+def run(shell, command, **options):
+    return shell.run(for_command(command, **options))
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "note"),
+    [
+        ("true", 0, ""),
+        ("exit 3", 3, ""),
+        ("kill -TERM $$", 143, "SIGTERM"),
+        (["/etc/passwd"], 126, "Permission denied"),
+        (["nonesuch"], 127, "No such file"),
+        ("python -c 'b\"a\" * (300 << 20)'; true", 137, "memory limit of 128M"),
+    ],
+)
+def test_every_ending_has_an_exit_code(shell, command, code, note):
+    finished = run(shell, command)
+    assert finished.exit_code == code
+    assert note in finished.note if note else not finished.note
+
+
+def test_earlier_background_output_is_left_out_and_its_ending_is_told_at_a_failure(shell, interpreter):
+    run(shell, "(until [ -e go ]; do sleep 0.01; done; echo noise; touch said; exit 5) &")
+    shell.write("go", b"")
+
+    def has_said():
+        with interpreter.transfer() as transfer:
+            return "said" in [file.path for file in transfer.files(".", False)]
+
+    wait_until(has_said, "the background output")
+    assert run(shell, "echo mine").result.stdout == "mine\n"
+    wait_until(lambda: "code 5" in run(shell, "false").note, "the background ending")
+    assert run(shell, "false").note == ""
+
+
+def test_a_path_means_what_it_does_to_a_command(shell):
+    name = "-a $(b) 'c'\n"
+    shell.write(f"new/{name}", b"\xff")
+    run(shell, ["sh", "-c", 'chmod 700 -- "new/$0"; ln -s "new/$0" link', name])
+    shell.write("/tmp/../work/link", b"\0\r\n")
+    assert shell.read(f"new/{name}", 3) == shell.read("link", 3) == b"\0\r\n"
+    assert run(shell, "stat -c %F link; stat -Lc %a link").result.stdout == "symbolic link\n700\n"
+
+
+@pytest.mark.parametrize(
+    ("path", "reading", "writing"),
+    [
+        ("/", errno.EISDIR, errno.EISDIR),
+        (".", errno.EISDIR, errno.EISDIR),
+        ("/etc/new", errno.ENOENT, errno.EACCES),
+        ("locked", errno.EFBIG, errno.EACCES),
+        ("locked/inner", errno.ENOTDIR, errno.ENOTDIR),
+        ("", errno.EINVAL, errno.EINVAL),
+        ("a\0", errno.EINVAL, errno.EINVAL),
+    ],
+)
+def test_a_wrong_path_is_the_systems_error(shell, path, reading, writing):
+    run(shell, "echo long > locked; chmod -w locked")
+    for copy, argument, number in ((shell.read, 1, reading), (shell.write, b"", writing)):
+        with pytest.raises(OSError, match="Errno") as caught:
+            copy(path, argument)
+        assert (caught.value.errno, caught.value.filename) == (number, path)
+
+
+@pytest.mark.parametrize("call", [lambda shell: run(shell, "touch a"), lambda shell: shell.write("a", b"")])
+def test_a_loss_is_raised_once_and_nothing_is_done(shell, interpreter, call):
+    shell.write("old", b"")
+    interpreter.connection.kill()
+    with pytest.raises(SandboxLost, match="Nothing was done"):
+        call(shell)
+    assert run(shell, "ls").result.stdout == ""

@@ -1,0 +1,190 @@
+"""The sandbox provider `toolkit` for inspect_ai, which finds this module by an entry point."""
+
+import errno
+import os
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, overload
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from toolkit.adapters import needs_extra
+from toolkit.errors import InputError
+from toolkit.limits import NAMES, Limits, chosen
+from toolkit.protocol.commands import for_command
+from toolkit.sandbox.spec import SandboxSpec
+from toolkit.sessions.async_interpreter import AsyncInterpreter
+from toolkit.sessions.interpreter import Interpreter
+from toolkit.sessions.shell import CANNOT_EXECUTE, SandboxLost, Shell
+from toolkit.sessions.threads import in_thread
+from toolkit.text import read_text
+from toolkit.units import MIB, format_size
+
+with needs_extra("inspect-ai"):
+    from inspect_ai.util import (
+        ExecResult,
+        OutputLimitExceededError,
+        SandboxEnvironment,
+        SandboxEnvironmentLimits,
+        SandboxTimeoutError,
+        SandboxUnavailableError,
+        SandboxUserUnsupportedError,
+        sandboxenv,
+    )
+
+__all__ = ["ToolkitConfig"]
+
+T = TypeVar("T")
+_USER = "sandbox"
+
+
+class ToolkitConfig(BaseModel, frozen=True, extra="forbid"):
+    """What each sample's sandbox is given. The keys mean what they do for a `Session`."""
+
+    lang: str = "python"
+    limits: dict[str, bool | int | float | str] = {}
+    backend: str | None = None
+    mounts: tuple[str, ...] = ()
+    packages: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    image: str | None = None
+
+    def __hash__(self) -> int:
+        """inspect_ai keeps configs in sets, and the dicts have no hash."""
+        return hash((self.lang, self.backend, self.mounts, self.packages, self.image))
+
+
+def _read_spec(config: BaseModel | str | None) -> SandboxSpec:
+    if isinstance(config, str):
+        try:
+            config = ToolkitConfig.model_validate(yaml.safe_load(read_text(config, MIB)) or {})
+        except yaml.YAMLError as error:
+            raise InputError(f"{config} is not valid YAML: {error}") from None
+        except ValidationError as error:
+            found = "; ".join(f"{'.'.join(map(str, e['loc'])) or 'top'}: {e['msg']}" for e in error.errors())
+            keys = ", ".join(ToolkitConfig.model_fields)
+            raise InputError(f"{config} is not a toolkit config ({found}). The keys are: {keys}.") from None
+    if not isinstance(config := config or ToolkitConfig(), ToolkitConfig):
+        raise InputError(f"The config must be a ToolkitConfig or a YAML file, not {type(config).__name__}.")
+    given = config.model_dump()
+    if unknown := given["limits"].keys() - NAMES:
+        raise InputError(f"There is no limit named {min(unknown)!r}. The limits are: {', '.join(NAMES)}.")
+    return SandboxSpec.read(**{**given, "limits": Limits(**given["limits"])})
+
+
+@sandboxenv(name="toolkit")
+class ToolkitEnvironment(SandboxEnvironment):
+    def __init__(self, spec: SandboxSpec) -> None:
+        super().__init__()
+        self._limits = spec.limits
+        self._turns = AsyncInterpreter(Interpreter(spec))
+        self._shell = Shell(self._turns.interpreter)
+        self._lost: str | None = None
+
+    @classmethod
+    def default_concurrency(cls) -> int:
+        return 2 * (os.cpu_count() or 1)
+
+    @classmethod
+    def config_deserialize(cls, config: dict[str, Any]) -> BaseModel:
+        return ToolkitConfig.model_validate(config)
+
+    @classmethod
+    async def task_init(cls, task_name: str, config: BaseModel | str | None) -> None:
+        """Start one sandbox, so that a first build is in no sample's time, and a fault stops the task."""
+        await cls.sample_cleanup(task_name, config, await cls.sample_init(task_name, config, {}), False)
+
+    @classmethod
+    async def sample_init(
+        cls, task_name: str, config: BaseModel | str | None, metadata: dict[str, str]
+    ) -> dict[str, SandboxEnvironment]:
+        environment = cls(_read_spec(config))
+        try:
+            await environment._in_turn(lambda: environment._turns.interpreter.start(None), None)
+        except BaseException:
+            await environment._close()
+            raise
+        return {"default": environment}
+
+    @classmethod
+    async def sample_cleanup(
+        cls,
+        task_name: str,
+        config: BaseModel | str | None,
+        environments: dict[str, SandboxEnvironment],
+        interrupted: bool,
+    ) -> None:
+        for environment in environments.values():
+            await cls._close(environment.as_type(cls))
+
+    async def exec(
+        self,
+        cmd: list[str],
+        input: str | bytes | None = None,
+        cwd: str | None = None,
+        env: dict[str, str] | None = None,
+        user: str | None = None,
+        timeout: int | None = None,
+        timeout_retry: bool = True,
+        concurrency: bool = True,
+    ) -> ExecResult[str]:
+        if any("\0" in word for word in cmd):  # By these words inspect_ai tells the model, and goes on.
+            raise InputError("The command has an embedded null byte. Pass such data as input.")
+        request = for_command(cmd, cwd=cwd, env=env, stdin=input, timeout=timeout or None)
+        most = chosen(self._limits).get("max_output", SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE)
+        request.max_output = most
+        result, code, note = await self._in_turn(lambda: self._shell.run(request), user, request.abandon)
+        stderr = f"{result.stderr}\n{note}" if note and result.stderr else result.stderr or note
+        output = "\n".join(filter(None, [result.stdout, stderr]))
+        if result.status in ("timeout", "cpu_limit"):
+            raise SandboxTimeoutError(result.reason or "", output, reason="command")
+        if result.truncated:
+            raise OutputLimitExceededError(format_size(most), output)
+        if result.error and result.error.type == "NotStarted" and code == CANNOT_EXECUTE:
+            raise PermissionError(errno.EACCES, result.error.message.rstrip("."), cmd[0])
+        return ExecResult(success=code == 0, returncode=code, stdout=result.stdout, stderr=stderr)
+
+    async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
+        data = contents.encode() if isinstance(contents, str) else contents
+        await self._in_turn(lambda: self._shell.write(file, data), user)
+
+    @overload
+    async def read_file(self, file: str, text: Literal[True] = True, *, user: str | None = None) -> str: ...
+
+    @overload
+    async def read_file(self, file: str, text: Literal[False], *, user: str | None = None) -> bytes: ...
+
+    async def read_file(self, file: str, text: bool = True, *, user: str | None = None) -> str | bytes:
+        most = SandboxEnvironmentLimits.MAX_READ_FILE_SIZE
+        try:
+            data = await self._in_turn(lambda: self._shell.read(file, most), user)
+        except OSError as error:
+            if error.errno != errno.EFBIG:
+                raise
+            disk, theirs = self._limits.disk, SandboxEnvironmentLimits.MAX_READ_FILE_SIZE_STR
+            raise OutputLimitExceededError(format_size(disk) if disk < most else theirs, None) from None
+        return data.decode() if text else data
+
+    async def _in_turn(
+        self, work: Callable[[], T], user: str | None, on_cancel: Callable[[], object] = lambda: None
+    ) -> T:
+        if user not in (None, _USER):
+            raise SandboxUserUnsupportedError(
+                f"A toolkit sandbox cannot switch to the user {user!r}. Its only user is {_USER!r}, "
+                "who is not root. Leave `user` out."
+            )
+
+        def unless_lost() -> T:
+            # A fresh sandbox would lack the sample's files and setup, so a score from it would be false.
+            if self._lost is None:
+                try:
+                    return work()
+                except SandboxLost as error:
+                    self._lost = str(error)
+            raise SandboxUnavailableError(f"This sample's sandbox is gone. {self._lost}")
+
+        return await self._turns.in_turn(unless_lost, on_cancel)
+
+    async def _close(self) -> None:
+        self._turns.stop()
+        await in_thread(self._turns.close)
