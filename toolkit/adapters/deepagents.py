@@ -20,6 +20,7 @@ from toolkit.sessions.threads import in_thread
 
 with needs_extra("deepagents"):
     from deepagents.backends.protocol import (
+        DeleteResult,
         ExecuteResponse,
         FileDownloadResponse,
         FileUploadResponse,
@@ -118,6 +119,13 @@ class ToolkitSandbox(BaseSandbox):
 
     async def agrep(self, *arguments: Any, **named: Any) -> GrepResult:
         return await asyncio.to_thread(self.grep, *arguments, **named)
+
+    def delete(self, file_path: str) -> DeleteResult:
+        """The inherited one takes any failure of its first command for a missing file."""
+        deleted, response = _with_response(super().delete, file_path)
+        if deleted.error and response.output.strip() not in deleted.error:
+            return DeleteResult(error=response.output + deleted.error)
+        return deleted
 
     def upload_files(self, files: list[tuple[str, bytes]]) -> list[FileUploadResponse]:
         return [FileUploadResponse(path, _attempt(self._shell.write, path, data)[1]) for path, data in files]

@@ -17,7 +17,29 @@ class Scripted(GenericFakeChatModel):
         return self
 
 
+def outdated(name):
+    """A check of langchain-tests 1.1.9 that deepagents' own inherited methods fail, by their contract.
+
+    It wants `write` to refuse an existing file, or `glob` to give folders and relative paths. A relative path
+    would get past an agent's `deny` rules. Once a later suite drops the demand, this mark fails.
+    """
+
+    @pytest.mark.xfail(reason="It contradicts deepagents' contract.", raises=AssertionError, strict=True)
+    def check(self, sandbox_backend, sandbox_test_root):
+        getattr(SandboxIntegrationTests, name)(self, sandbox_backend, sandbox_test_root)
+
+    return check
+
+
 class TestStandardSuite(SandboxIntegrationTests):
+    test_glob = outdated("test_glob")
+    test_glob_basic_pattern = outdated("test_glob_basic_pattern")
+    test_glob_hidden_files_explicitly = outdated("test_glob_hidden_files_explicitly")
+    test_glob_with_character_class = outdated("test_glob_with_character_class")
+    test_glob_with_directories = outdated("test_glob_with_directories")
+    test_glob_with_question_mark = outdated("test_glob_with_question_mark")
+    test_write_existing_file_fails = outdated("test_write_existing_file_fails")
+
     @pytest.fixture(scope="class")
     @classmethod
     def sandbox(cls):
@@ -44,6 +66,19 @@ class TestAdapter:
             messages = agent.invoke({"messages": ["Multiply."]})["messages"]
         assert messages[-2].content == "42\n\n[Command succeeded with exit code 0]"
         assert (tmp_path / "work/answer").read_text() == "42\n"
+
+    def test_glob_and_write_follow_the_contract_that_the_outdated_checks_do_not(self, small):
+        small.execute("mkdir folder; touch a1.txt a2.txt a10.txt .hidden")
+        for pattern, names in {
+            "*": ["a1.txt", "a10.txt", "a2.txt"],
+            "a?.txt": ["a1.txt", "a2.txt"],
+            "a[2-3].txt": ["a2.txt"],
+            ".*": [".hidden"],
+        }.items():
+            found = sorted(match["path"] for match in small.glob(pattern, "/work").matches)
+            assert found == [f"/work/{name}" for name in names]
+        assert small.write("/work/a1.txt", "new").error is None
+        assert small.execute("cat a1.txt").output == "new"
 
     def test_the_streams_keep_their_order(self, small):
         response = small.execute("echo 1; echo 2 >&2; echo 3; exit 7")
