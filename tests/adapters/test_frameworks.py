@@ -25,7 +25,7 @@ NO_TELEMETRY = {
 }
 # The least number of checks that must pass, in the framework's suite and in ours.
 EXPECTED = {
-    "inspect_ai": {"TestSelfCheck": 50, "TestAdapter": 18},
+    "inspect_ai": {"TestSelfCheck": 50, "TestAdapter": 17},
     "deepagents": {"TestStandardSuite": 79, "TestAdapter": 18},
     "smolagents": {"TestAdapter": 18},
 }

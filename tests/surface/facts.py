@@ -5,12 +5,14 @@ of a union has its own line, and all that something requires is on one. No line 
 name or anything from this machine.
 """
 
+import ast
 import inspect
 import json
 import re
 import types
 import typing
 from dataclasses import fields, is_dataclass
+from pathlib import Path
 
 import toolkit
 from scripts import reference
@@ -130,6 +132,23 @@ def library(names):
                 waiting.append((cls.__name__, cls))
 
 
+def adapters():
+    """These are read from the source, because the quick tests run without the frameworks."""
+    for file in (Path(toolkit.__file__).parent / "adapters").glob("[a-z]*.py"):
+        body = ast.parse(file.read_text("utf-8")).body
+        [exported] = (ast.literal_eval(n.value) for n in body if ast.unparse(n).startswith("__all__ ="))
+        for cls in (node for node in body if isinstance(node, ast.ClassDef) and node.name in exported):
+            name = f"{file.stem}.{cls.name}"
+            for member in cls.body:
+                if isinstance(member, ast.AnnAssign):
+                    yield f"{name}({member.target.id}) is a keyword"
+                elif getattr(member, "name", None) == "__init__":
+                    given = member.args.args[1:] + member.args.kwonlyargs
+                    yield from (f"{name}({each.arg}) is a keyword" for each in given)
+                elif getattr(member, "name", None) in ("close", "cleanup", "__enter__", "__exit__"):
+                    yield f"{name} has {member.name}"
+
+
 def command_line(root=None):
     for name, command in reference.commands(root):
         arguments = [p for p in command.params if p.param_type_name == "argument"]
@@ -241,6 +260,7 @@ def formats():
 def current():
     parts = {
         "library": library({name: getattr(toolkit, name) for name in toolkit.__all__}),
+        "adapter": adapters(),
         "limit": (f"{f.name} defaults to {f.default}" for f in fields(toolkit.Limits)),
         "cli": command_line(),
         "exit code": exit_codes(),

@@ -181,7 +181,3 @@ class TestAdapter:
                 await environment.write_file("a", "", user="root")
             with pytest.raises(SandboxUserUnsupportedError):
                 await environment.read_file("/etc/passwd", user="root")
-
-    def test_the_config_keeps_its_keys(self):
-        keys = {"lang", "limits", "backend", "mounts", "packages", "env", "image"}
-        assert keys <= config().model_dump().keys()
