@@ -43,7 +43,11 @@ _responses: ContextVar[list[ExecuteResponse]] = ContextVar("responses")
 
 
 class ToolkitSandbox(BaseSandbox):
-    """One sandbox, for `create_deep_agent(backend=...)`. The arguments are those of `Session`."""
+    """One sandbox, for `create_deep_agent(backend=...)`. The arguments are those of `Session`.
+
+    deepagents keeps long results under `/`, which is read-only here. To give it a place, pass it
+    `CompositeBackend(sandbox, routes={}, artifacts_root="/tmp")`.
+    """
 
     def __init__(
         self,
