@@ -11,6 +11,7 @@ from _io import _IOBase
 from _thread import _count as threads
 from atexit import _run_exitfuncs
 from gc import collect, get_objects
+from posix import _exit
 
 from ..supervisor.workers.native import c_exit
 
@@ -55,6 +56,9 @@ def end(code: object, loaded_ahead: set[str]) -> None:
     if not _flush(sys.stdout, sys.stderr):
         raise SystemExit(code)
     _flush_files()  # The collector may close a file before the buffer over it.
-    _drop_modules(["__main__", *(sys.modules.keys() - loaded_ahead - {"__main__"})])
+    # Most short jobs load nothing, and a look at each module's name would copy the page that it is on.
+    loaded_more = len(sys.modules) != len(loaded_ahead) or next(reversed(sys.modules)) not in loaded_ahead
+    _drop_modules(["__main__", *(sys.modules.keys() - loaded_ahead - {"__main__"} if loaded_more else ())])
     _flush_files()
-    c_exit((code or 0) & 0xFF)  # Unlike `os._exit`, this flushes the C library's streams.
+    # Only a module that the job loaded can have used the C library's streams or its exit handlers.
+    (c_exit if loaded_more else _exit)((code or 0) & 0xFF)

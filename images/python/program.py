@@ -41,7 +41,7 @@ def run(file: str, preloaded: set[str]) -> object:
     _forget_shadowed(preloaded)
     del module
     try:
-        with open(file, "rb") as source:
+        with open(file, "rb", 0) as source:
             code = compile(source.read(), file, "exec", dont_inherit=True)
         eval(code, namespace)
     except SystemExit as asked:

@@ -8,7 +8,7 @@ from . import procfs
 class Census:
     def __init__(self) -> None:
         self._loadavg = procfs.hold("/proc/loadavg")
-        self._last_pid = b""
+        self._last_pid = b"1\n"  # That is us, so there is nothing to list yet.
         self._pids: set[int] = set()
         self._earlier: set[int] = set()
         self._earlier_threads: set[int] = set()

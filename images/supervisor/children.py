@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 _CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGXFSZ}
 OOM_SCORE = 500
 PR_SET_DUMPABLE = 4
+_CLOSE_RANGE = 436
 _FIRST_SIGINT_HANDLER = _signal.getsignal(_signal.SIGINT)
 _unwound: list[object] = []
 
@@ -37,9 +38,9 @@ class Forked(BaseException):
         _signal.signal(_signal.SIGINT, _FIRST_SIGINT_HANDLER)
         for target, source in enumerate(self._sources):
             os.dup2(source, target)
-        os.closerange(len(self._sources), max(map(int, os.listdir("/proc/self/fd"))) + 1)
+        if libc.call("syscall", _CLOSE_RANGE, len(self._sources), -1, 0):  # Linux has had it since 5.9.
+            os.closerange(len(self._sources), max(map(int, os.listdir("/proc/self/fd"))) + 1)
         libc.call("prctl", PR_SET_DUMPABLE, 1, 0, 0, 0)  # Only now is nothing of the supervisor's open here.
-        procfs.set_oom_score(os.getpid(), OOM_SCORE)
         # Freeing or even visiting the supervisor's objects would copy the pages that they are on.
         _unwound.append(self)
         gc.freeze()
@@ -87,13 +88,16 @@ class Launcher:
     def fork(self, file: str, extra: tuple[int, ...] = ()) -> int:
         """Start the interpreter that this process has loaded. In the child, this raises `Forked`."""
         sources, pid = self._sources(extra), -1
+        procfs.write(self._oom_score, b"%d" % OOM_SCORE)
         try:
             if pid := os.fork():
                 return pid
             raise Forked(file, sources)
         finally:
-            for descriptor in sources if pid else ():
-                os.close(descriptor)
+            if pid:
+                procfs.write(self._oom_score, self._own_score)
+                for descriptor in sources:
+                    os.close(descriptor)
 
     def _sources(self, extra: tuple[int, ...]) -> list[int]:
         for descriptor in self.streams:

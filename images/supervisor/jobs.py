@@ -55,6 +55,7 @@ class Jobs(Programs):
         if self._starter:
             runner.await_ready(self._starter)
         self._template = self._starter.pid if self._starter and self._forks else 0
+        self._is_alone = False
         self._wiper = Wiper(runner.loop, runner.launcher.streams, self._template)
 
     def run(self, payload: bytes) -> None:
@@ -76,7 +77,7 @@ class Jobs(Programs):
         return program
 
     def _after(self, program: Child | None, facts: Facts) -> None:
-        self._wiper.kill_others()
+        self._is_alone = self._wiper.kill_others()
         if isinstance(program, _Forked):
             facts.refused = program.refusal
         elif self._starter and not self._forks:
@@ -87,16 +88,16 @@ class Jobs(Programs):
         if facts.artifacts:  # The host fetches them first, and then asks for the wipe.
             super()._answer(facts)
         else:
-            self._wipe(facts)
+            self._wipe(facts, is_alone=self._is_alone)
 
     def wipe(self, _: bytes) -> None:
-        self._wipe(Facts())
+        self._wipe(Facts(), is_alone=False)
 
-    def _wipe(self, facts: Facts) -> None:
+    def _wipe(self, facts: Facts, *, is_alone: bool) -> None:
         """Get ready for the next job, or tell the host that this sandbox cannot be."""
         runner = self._runner
         runner.input.clear(always=True)
-        clean = self._wiper.wipe()
+        clean = self._wiper.wipe(is_alone=is_alone)
         if self._forks and self._starter and self._starter.ending is not None:
             clean = False
         runner.loop.drain_output()

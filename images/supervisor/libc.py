@@ -3,11 +3,14 @@
 from _ctypes import call_function, dlopen, dlsym
 
 _library = dlopen(None)  # type: ignore[arg-type]
+_functions: dict[str, int] = {}
 
 
 def call(name: str, *arguments: int | bytes) -> int:
     """Call a function that returns an `int`. Bytes are passed as a pointer."""
-    return int(call_function(dlsym(_library, name), arguments))
+    if name not in _functions:
+        _functions[name] = dlsym(_library, name)
+    return int(call_function(_functions[name], arguments))
 
 
 def address(data: bytes) -> int:

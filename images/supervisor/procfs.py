@@ -61,7 +61,7 @@ def number_after(label: bytes, text: bytes) -> int:
 
 
 def pids() -> set[int]:
-    return {int(name) for name in os.listdir("/proc") if name.isdigit()} - {1}
+    return set(map(int, filter(str.isdigit, os.listdir("/proc")))) - {1}
 
 
 def threads(pid: int) -> set[int]:

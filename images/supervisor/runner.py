@@ -134,7 +134,10 @@ class Runner:
         self.note_limits_hit(facts)
         facts.version = self._version
         reply = child.reply if child else None
-        if not reply or b'"error"' in reply or facts.stopped or facts.memory_kills:
+        has_failed = (
+            b'"error"' in reply if reply else isinstance(child, Worker) or not child or child.ending != 0
+        )
+        if has_failed or facts.stopped or facts.memory_kills:
             facts.disk_full = any(not disk.f_bavail for disk in disk_usage())
         if self._files or self._may_hold_files(own_files):
             self.files().changes.report(facts)

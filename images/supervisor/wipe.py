@@ -91,9 +91,10 @@ class Wiper:
             procfs.kill(template, _signal.SIGCONT)
         return True
 
-    def wipe(self) -> bool:
+    def wipe(self, *, is_alone: bool) -> bool:
+        """`is_alone` says that `kill_others` has just succeeded."""
         try:
-            if not self.kill_others():
+            if not (is_alone or self.kill_others()):
                 return False
             for path, is_folder in self._contents():
                 if path not in self._kept:
