@@ -47,7 +47,9 @@ def run(report: Report) -> None:
             "".join(json.dumps({**p, "completion": p["canonical_solution"]}) + "\n" for p in chosen)
         )
         rivals = {
-            "toolkit": partial(_run, Path.cwd(), "-m", "toolkit", "grade", "samples", path),
+            "toolkit": partial(
+                _run, Path.cwd(), "-m", "toolkit", "grade", "samples", path, "--backend", "bubblewrap"
+            ),
             "runner": partial(_run, checkout, "-c", _RUNNER, path, path, cores()),
         }
         seconds = report.compare("HumanEval", rivals, rounds=3)

@@ -106,6 +106,8 @@ class InterpreterPool:
             interpreter = ready.interpreter if ready else self._new(spec, for_one_job)
             interpreter.spec, interpreter.progress = spec, self._progress or to_stderr
             self._lent[interpreter] = kind
+        if for_one_job and self._starts_quickly(spec, start):
+            return interpreter
         if spare and spec.workspace.is_interchangeable and not spec.runtime.is_heavy and not interpreter.used:
             self._keep(self._new(spec, for_one_job), kind, start_as=[start])
         return interpreter
@@ -146,8 +148,7 @@ class InterpreterPool:
             with self._changed:
                 recurs = spec.fixed_at_start in self._recent_jobs
                 self._recent_jobs.append(spec.fixed_at_start)
-            # A parent makes its next sandbox unasked, but starts no worker there.
-            spare = recurs and not share and (bool(start) or not self._parents.has_forked(spec, "program"))
+            spare = recurs and not share
             interpreter = self.borrow(spec, start, spare=spare, owner=owner, for_one_job=for_one_job)
             reusable = False
             try:
@@ -166,7 +167,7 @@ class InterpreterPool:
 
     def expect_job(self, spec: SandboxSpec, *, has_owner: bool) -> None:
         """Start a sandbox in the background for a binary that is still being compiled."""
-        if spec.workspace.is_interchangeable and not self._parents.has_forked(spec, "program"):
+        if spec.workspace.is_interchangeable and not self._starts_quickly(spec, None):
             start: Start = "template" if has_owner else None
             kind = (_UNOWNED if has_owner else None, True, start, *spec.fixed_at_start)
             self._keep(self._new(spec, for_one_job=True), kind, start_as=[start])
@@ -198,6 +199,12 @@ class InterpreterPool:
             self._changed.notify_all()
         self._parents.close()
         self._background.shutdown()
+
+    def _starts_quickly(self, spec: SandboxSpec, start: Start) -> bool:
+        """Whether a spare would gain nothing, because a parent makes its next sandbox unasked."""
+        if start == "worker":
+            return spec.runtime.loads_ahead and self._parents.has_forked(spec, "worker")
+        return self._parents.has_forked(spec, "program")
 
     def _new(self, spec: SandboxSpec, for_one_job: bool) -> Interpreter:
         interpreter = Interpreter(spec, lambda _: None)
