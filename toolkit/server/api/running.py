@@ -70,6 +70,8 @@ class _WhileConnected:
         self._delay.cancel()
         if self._watch:
             self._watch.cancel()
+            # Its traceback leads back here, and that cycle would keep the request until a full collection.
+            self._watch = None
         if self._has_left and not self._task.uncancel():
             raise HTTPException(_CLIENT_LEFT, "The client closed the connection.")
 
