@@ -41,6 +41,10 @@ def parse_limit(name: str, value: object, label: str | None = None) -> Any:
     return parsed
 
 
+def format_limit(name: str, value: Any) -> str:
+    return _FIELDS[name][3](value)
+
+
 @dataclass(frozen=True, init=False)
 class Limits:
     """Limits for a sandbox. Sizes are bytes or text like `"512M"`; times are seconds or text like `"2m"`.

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, Self, TypeVar
 
 from toolkit.adapters import needs_extra
+from toolkit.errors import InputError
 from toolkit.limits import Limits
 from toolkit.protocol.commands import for_command
 from toolkit.protocol.requests import Request
@@ -116,7 +117,10 @@ class ToolkitSandbox(BaseSandbox):
         return await asyncio.to_thread(self.ls, path)
 
     def grep(self, *arguments: Any, **named: Any) -> GrepResult:
-        found, response = _with_response(super().grep, *arguments, **named)
+        try:
+            found, response = _with_response(super().grep, *arguments, **named)
+        except InputError as error:  # deepagents lets this end the agent's run, and the model chose the text.
+            return GrepResult(error=str(error))
         if response.truncated:  # The lines at the cut would be taken for whole matches.
             return GrepResult(error="The matches are over the output limit. Narrow the search.")
         return found

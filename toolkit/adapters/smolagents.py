@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from toolkit.adapters import needs_extra
@@ -105,15 +106,15 @@ class ToolkitExecutor(PythonExecutor):
             result = self._evaluate(code_action, {})
         finally:
             _answers.reset(token)
-        has_stopped = result.status == "error" and result.error and result.error.type == _STOP
-        has_failed = result.status != "ok" and not (answers and has_stopped)
+        is_answer = answers and result.error and result.error.type == _STOP
+        has_failed = result.status != "ok" and not (is_answer and result.status == "error")
         notes = [*self._notes, *result.warnings, None if has_failed else result.reason]
         self._notes = []
         parts = [_shortened(result.stdout), _shortened(result.stderr), *notes]
         logs = "".join(part.removesuffix("\n") + "\n" for part in parts if part)
         self.state["_print_outputs"] = logs
         if has_failed:
-            raise InterpreterError(_failure(result))
+            raise InterpreterError(_failure(replace(result, error=None) if is_answer else result))
         if answers:
             return CodeOutput(output=answers[0], logs=logs, is_final_answer=True)
         return CodeOutput(output=next(iter(result.values), None), logs=logs, is_final_answer=False)

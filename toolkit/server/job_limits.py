@@ -29,7 +29,7 @@ class JobLimits:
         ceiling = self.ceiling(self._config.runtime(runtime.name))
         for name, value in own:
             if (most := getattr(ceiling, name)) is not None and value > most:
-                allowed = "" if name == "network" else f", which is {most:.15g}"
+                allowed = "" if name == "network" else f", which is {limits.format_limit(name, most)}"
                 raise InputError(f"limits.{name} is more than this server allows{allowed}.")
         usual, asked = runtime.limits_for(self._config.job_limits), dict(own)
         asked.setdefault("timeout", min(usual.timeout, ceiling.timeout))

@@ -117,6 +117,14 @@ class TestAdapter:
                 run("x = 0; hog = b'a' * (300 << 20)")
             assert run("final_answer(x + 1)").output == 42
 
+    def test_an_answer_does_not_hide_that_a_child_was_killed(self):
+        hog = "import os; os.system('python -c \"b\\'a\\' * (300 << 20)\"'); final_answer(1)"
+        with (
+            ToolkitExecutor(limits=Limits(memory="128M")) as run,
+            pytest.raises(InterpreterError, match=r"^A child process was killed at the memory limit"),
+        ):
+            run(hog)
+
     def test_lost_state_is_reported_and_the_tools_and_variables_come_back(self):
         with make_executor(rollback=False) as run:
             with pytest.raises(InterpreterError, match="definitions are lost"):

@@ -88,6 +88,8 @@ def test_tests_and_checkers(web):
         ({"cases": None}, "nothing to grade"),
         ({"id": []}, "id must be"),
         ({"meta": float("nan")}, "meta"),
+        ({"meta": json.loads("[" * 101 + "]" * 101)}, "nested more than 100 deep"),
+        ({"limits": {"memory": "1G"}}, "which is 256M."),
     ],
 )
 def test_a_bad_job_is_refused(web, keys, message):

@@ -80,9 +80,10 @@ except OSError:
         ("print('x' * 70_000)", {}, "Error", -1, "cut to 64K"),
         ("import sys; sys.stderr.write('x' * 70_000)", {}, "Error", -1, "cut to 64K"),
         (FORKS, {}, "Error", -1, "limit of 32 processes"),
-        ("open('a', 'w').truncate(17 << 20)", {"fetch_files": ["a"]}, "Error", -1, "'a' could not be read"),
+        ("open('a', 'w').truncate(17 << 20)", {"fetch_files": ["a"]}, "Error", -1, "past 16M in all"),
+        ("import os; os.open('a', os.O_CREAT, 0)", {"fetch_files": ["a"]}, "Error", -1, "no read permission"),
     ],
-    ids=["exit code", "signal", "timeout", "stdout", "stderr", "processes", "fetched file"],
+    ids=["exit code", "signal", "timeout", "stdout", "stderr", "processes", "large file", "unreadable file"],
 )
 def test_what_is_not_a_success(web, code, more, status, return_code, message):
     answer = run(web, code, **more)

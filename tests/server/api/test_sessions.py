@@ -125,21 +125,6 @@ def test_bad_input_is_named(session, route, body, words):
     assert words in message(session.post(route, **body), 400)
 
 
-@pytest.mark.parametrize(
-    ("content", "kind", "words"),
-    [
-        (b"{", "application/json", "JSON"),
-        (b"[" * 99_999, "application/json", "pars"),
-        (b"{}", "text/plain", "Content-Type"),
-    ],
-    ids=["cut", "deep", "text"],
-)
-def test_a_body_that_is_not_json_is_refused(served, content, kind, words):
-    assert words in message(
-        served[1].post("/v1/sessions", content=content, headers={"Content-Type": kind}), 400
-    )
-
-
 def test_another_token_reaches_neither_the_session_nor_its_folder(served, session):
     server, _, other = served
     session.file("PUT", "mine", b"1")

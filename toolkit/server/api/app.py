@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.datastructures import MutableHeaders
 from starlette.types import Receive, Scope, Send
 
 from toolkit import __version__
@@ -20,6 +21,10 @@ ROUTERS = [
 
 class _App(FastAPI):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # `curl -d` calls its body a form. A browser, which sends an Origin, must still name the type:
+        # that makes it ask first whether its page may post here.
+        if scope["method"] == "POST" and "origin" not in (headers := MutableHeaders(scope=scope)):
+            headers["content-type"] = "application/json"
         if scope["path"] == "/run_code":
             scope["app"] = self
             await run_code.answer_directly(scope, receive, send, super().__call__)

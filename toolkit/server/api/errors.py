@@ -1,5 +1,6 @@
 """The one shape of every answer that is not a success. What the user's code does is never one of these."""
 
+import json
 from collections.abc import Mapping
 
 from fastapi import FastAPI, Request
@@ -11,6 +12,7 @@ from starlette.responses import Response
 from toolkit.errors import InputError, ToolkitError
 from toolkit.server.api.shapes import Json
 
+NOT_AN_OBJECT = "The body must be a JSON object. From a browser, also send 'Content-Type: application/json'."
 _PROBLEMS_SHOWN = 5
 
 
@@ -32,6 +34,19 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
     return Json({"error": {"message": message}}, status, headers)
 
 
+def _why_unreadable(cause: BaseException | None) -> str | None:
+    """FastAPI's own words for a body that it cannot parse do not say what is wrong with it."""
+    if isinstance(cause, json.JSONDecodeError):
+        return f"The body is not valid JSON: {cause}."
+    if isinstance(cause, UnicodeDecodeError):
+        return f"The body is not valid {cause.encoding.upper()} at byte {cause.start + 1}. Send it as UTF-8."
+    if isinstance(cause, RecursionError):
+        return "The body's JSON is nested too deeply."
+    if isinstance(cause, ValueError):
+        return "The body's JSON has a number with too many digits."
+    return None
+
+
 def install(app: FastAPI) -> None:
     """A route raises `InputError` for 400, `ToolkitError` for 503, or `HTTPException` for any status."""
 
@@ -41,7 +56,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def refused(request: Request, error: HTTPException) -> Response:
-        return refusal(error.status_code, error.detail, error.headers)
+        return refusal(error.status_code, _why_unreadable(error.__cause__) or error.detail, error.headers)
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
@@ -49,9 +64,9 @@ def install(app: FastAPI) -> None:
             f"Bad {'.'.join(map(str, each['loc'])):.100}: {each['msg']:.300}."
             for each in error.errors()[:_PROBLEMS_SHOWN]
         ]
-        if isinstance(error.body, bytes):
-            problems = ["Send JSON, with the header 'Content-Type: application/json'."]
-        return refusal(400, " ".join(problems))
+        if error.errors()[0]["loc"] == ("body",) and not isinstance(error.body, dict):
+            problems = [NOT_AN_OBJECT]
+        return refusal(400, _why_unreadable(error.__cause__) or " ".join(problems))
 
     @app.exception_handler(Exception)
     async def fault(request: Request, error: Exception) -> Response:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, SkipValidation, create_model
 from starlette.responses import Response
 
 from toolkit.batch.results import result_line
+from toolkit.data import MAX_DEPTH, pack
 from toolkit.errors import InputError
 from toolkit.files.work_folder import clean
 from toolkit.grading.job import MAX_FILES, JobKeys, JobReader, Program, id_of
@@ -18,6 +19,7 @@ from toolkit.limits import NAMES, parse_limit
 from toolkit.protocol.requests import as_bytes
 from toolkit.result import Usage
 from toolkit.server.api import shapes
+from toolkit.server.api.errors import NOT_AN_OBJECT
 from toolkit.server.api.running import jobs_of, lifespan
 from toolkit.server.api.shapes import Body, Json
 
@@ -94,12 +96,13 @@ async def grade(request: Request, given: Annotated[SkipValidation[Job], fastapi.
     """Run a program on each case, or under tests, and judge it."""
     jobs, line = jobs_of(request), cast(object, given)  # The reader checks it, as it does a batch's.
     if not isinstance(line, dict):
-        raise InputError("Send a JSON object, with the header 'Content-Type: application/json'.")
+        raise InputError(NOT_AN_OBJECT)
     try:
+        pack(line.get("meta"))  # This checks its depth.
         json.dumps(line.get("meta"), allow_nan=False)
-    except (ValueError, RecursionError):
+    except ValueError:
         raise InputError(
-            "meta cannot be sent back: it holds NaN or Infinity, or is nested too deeply."
+            f"meta cannot be sent back: it holds NaN or Infinity, or is nested more than {MAX_DEPTH} deep."
         ) from None
     own_id = None if line.get("id") is None else id_of(line)
     job = JobReader(jobs.config.job_limits, None, jobs.limits.of).read({**line, "id": jobs.next_id()})

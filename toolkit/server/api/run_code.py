@@ -181,7 +181,8 @@ def _answer(line: dict[str, Any], details: Details, limits: Limits, notes: list[
             notes.append(f"The output was cut to {format_size(limits.max_output)}.")
         if details.not_fetched:
             most = format_size(MAX_FETCHED)
-            notes.append(f"{details.not_fetched[0]!r:.60} could not be read within {most} of files in all.")
+            why = f"it has no read permission, or takes the files past {most} in all"
+            notes.append(f"{details.not_fetched[0]!r:.60} could not be read: {why}.")
         status, code = _ending(line, details)
         ran = _step(status, line["usage"]["wall_ms"] / 1000, code, line["stdout"], line["stderr"])
     return {
