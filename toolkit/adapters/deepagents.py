@@ -130,7 +130,10 @@ class ToolkitSandbox(BaseSandbox):
 
     def delete(self, file_path: str) -> DeleteResult:
         """The inherited one takes any failure of its first command for a missing file."""
-        deleted, response = _with_response(super().delete, file_path)
+        try:
+            deleted, response = _with_response(super().delete, file_path)
+        except InputError as error:
+            return DeleteResult(error=str(error))
         if deleted.error and response.output.strip() not in deleted.error:
             return DeleteResult(error=response.output + deleted.error)
         return deleted

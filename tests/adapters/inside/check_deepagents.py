@@ -87,10 +87,13 @@ class TestAdapter:
     def test_a_syntax_error_is_shown(self, small):
         assert "syntax error" in small.execute("echo )").output
 
-    def test_a_search_that_cannot_be_run_does_not_end_the_agent(self, small):
-        call = {"name": "grep", "args": {"pattern": "a\0", "path": "/work"}, "id": "1"}
+    @pytest.mark.parametrize(
+        ("tool", "key"), [("grep", "pattern"), ("delete", "file_path"), ("execute", "command")]
+    )
+    def test_a_call_that_cannot_be_run_does_not_end_the_agent(self, small, tool, key):
+        call = {"name": tool, "args": {key: "/work/a\0"}, "id": "1"}
         model = Scripted(messages=iter([AIMessage("", tool_calls=[call]), "Done."]))
-        messages = create_deep_agent(model, backend=small).invoke({"messages": ["Search."]})["messages"]
+        messages = create_deep_agent(model, backend=small).invoke({"messages": ["Try it."]})["messages"]
         assert "NUL" in messages[-2].text
 
     def test_a_timeout(self, small):
