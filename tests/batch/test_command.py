@@ -76,7 +76,7 @@ def test_a_bad_line_is_named_and_the_rest_go_on(tmp_path):
 def test_jobs_from_a_pipe_read_no_file_unasked():
     Path("code").write_text("print(7)")
     line = json.dumps(job(1, {"file": "code"}))
-    assert "Give --root" in run_cli("batch", "-", *FAST, stdin=line).stderr
+    assert "--root DIR" in run_cli("batch", "-", *FAST, stdin=line).stderr
     assert by_id(run_cli("batch", "-", "--root", ".", *FAST, stdin=line).stdout)[1]["stdout"] == "7\n"
 
 

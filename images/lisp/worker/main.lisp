@@ -54,11 +54,20 @@
                        (error (lambda (condition) (return-from failed (finish-failure (capture-failure condition))))))
           (map-forms #'eval code))))))
 
+(defun allow-children-to-pause ()
+  "The supervisor pauses processes to hold limits. SBCL closes a pipe at each change in a child that it waits for, and
+would signal an error at the second, when that pipe is closed already."
+  (let ((wake (find-symbol "WAKE-SERVE-EVENT" '#:sb-impl)))
+    (when (and wake (fboundp wake))
+      (sb-int:encapsulate wake 'toolkit
+                          (lambda (close-pipe process) (handler-case (funcall close-pipe process) (type-error ())))))))
+
 (defun save (file)
   (let ((*error-output* (make-broadcast-stream)))
     (warm-up))
   (accept-windows-source)
   (leave-endings-to-standby)
+  (allow-children-to-pause)
   (sb-int:encapsulate 'invoke-debugger 'toolkit
                       (lambda (debugger condition)
                         (if *serving* (instead-of-debugger condition) (funcall debugger condition))))

@@ -125,3 +125,16 @@ def test_the_standby_holds_no_socket_open(protected):
                (loop until (ignore-errors (setf *listener* (listener)))) 1"""
     assert protected.eval(again).values == ["1"]
     assert "sockets are closed" in protected.eval(DIE).reason
+
+
+def test_a_child_that_is_waited_for_may_be_paused_and_resumed(lisp):
+    # The first step is the one that PROCESS-WAIT takes. Here no event is served between the changes.
+    result = lisp.eval("""
+        (let ((child (sb-ext:run-program "/bin/sh" '("-c" "read line; exit 7") :wait nil :input :stream)))
+          (sb-impl::setup-serve-event-pipe child)
+          (loop for (signal status) in '((19 :stopped) (18 :running) (19 :stopped) (18 :running))
+                do (sb-ext:process-kill child signal)
+                   (loop until (eq (sb-ext:process-status child) status) do (sleep 0.01)))
+          (close (sb-ext:process-input child))
+          (sb-ext:process-exit-code (sb-ext:process-wait child)))""")
+    assert (result.values, result.stderr) == (["7"], "")
