@@ -90,7 +90,10 @@ def install(monkeypatch):
 
     def install(backend, script, **limits):
         monkeypatch.setattr(layers, "script", lambda _: script)
-        monkeypatch.setattr(layers, "LIMITS", replace(layers.LIMITS, **limits))
+        lowered = replace(layers.LIMITS, **limits)
+        # Docker's backend has a name of its own for the limits. It goes first, so that it loads unpatched.
+        monkeypatch.setattr("toolkit.backends.docker.backend.LIMITS", lowered)
+        monkeypatch.setattr(layers, "LIMITS", lowered)
         with pytest.raises(ToolkitError) as caught:
             backends.choose(backend).build(runtimes.find("python"), workspace=Workspace(packages=("unused",)))
         return str(caught.value)
@@ -113,7 +116,7 @@ def test_dockers_installer_has_a_cpu_cap(install):
 
 @pytest.mark.parametrize("folder", [".", "/tmp", "/work", "/var/tmp", "/toolkit/certificates"])
 def test_the_installer_has_a_disk_cap_wherever_it_writes(backend, install, folder):
-    said = install(backend, f"head -c 20000000 /dev/zero >{folder}/large", disk="16M")
+    said = install(backend, f"head -c 20000000 /dev/zero >{folder}/large; false", disk="16M")
     assert re.search("No space left|too much space|Read-only|Permission denied|nonexistent", said), said
     assert "16M of files" in said
 
