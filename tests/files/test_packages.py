@@ -116,7 +116,7 @@ def test_dockers_installer_has_a_cpu_cap(install):
 
 @pytest.mark.parametrize("folder", [".", "/tmp", "/work", "/var/tmp", "/toolkit/certificates"])
 def test_the_installer_has_a_disk_cap_wherever_it_writes(backend, install, folder):
-    said = install(backend, f"head -c 20000000 /dev/zero >{folder}/large; false", disk="16M")
+    said = install(backend, f"head -c 20000000 /dev/zero >{folder}/large", disk="16M")
     assert re.search("No space left|too much space|Read-only|Permission denied|nonexistent", said), said
     assert "16M of files" in said
 
