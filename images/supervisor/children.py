@@ -20,8 +20,19 @@ _CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGX
 OOM_SCORE = 500
 PR_SET_DUMPABLE = 4
 _CLOSE_RANGE = 436
-_FIRST_SIGINT_HANDLER = _signal.getsignal(_signal.SIGINT)
 _unwound: list[object] = []
+_sigint_handler = _signal.SIG_DFL
+
+
+def prepare_to_fork() -> None:
+    """Undo what the host ignored or blocked, as `nohup` does. `Launcher.spawn` does that for a command."""
+    global _sigint_handler
+    for number in _CATCHABLE - {_signal.SIGPIPE}:  # Python itself ignores that one.
+        if _signal.getsignal(number) == _signal.SIG_IGN:
+            is_sigint = number == _signal.SIGINT
+            _signal.signal(number, _signal.default_int_handler if is_sigint else _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    _sigint_handler = _signal.getsignal(_signal.SIGINT)
 
 
 class Forked(BaseException):
@@ -35,7 +46,7 @@ class Forked(BaseException):
         os.setsid()
         _signal.set_wakeup_fd(-1)
         _signal.signal(_signal.SIGCHLD, _signal.SIG_DFL)
-        _signal.signal(_signal.SIGINT, _FIRST_SIGINT_HANDLER)
+        _signal.signal(_signal.SIGINT, _sigint_handler)
         for target, source in enumerate(self._sources):
             os.dup2(source, target)
         if libc.call("syscall", _CLOSE_RANGE, len(self._sources), -1, 0):  # Linux has had it since 5.9.

@@ -20,7 +20,7 @@ import time
 from . import calls, commands, files, jobs, libc, procfs  # noqa: F401
 from .census import Census
 from .channel import CHUNK, FROM_HOST, TO_HOST
-from .children import Forked
+from .children import Forked, prepare_to_fork
 from .main import supervise
 from .meter import CGROUP, Meter
 from .quickjson import loads
@@ -60,7 +60,7 @@ class Plan:
 
 def _must(name: str, *arguments: int | bytes) -> int:
     if (result := libc.call(name, *arguments)) < 0:
-        raise SystemExit(f"{name} was refused")
+        raise SystemExit(f"{'clone' if name == 'syscall' else name} was refused")
     return result
 
 
@@ -134,6 +134,7 @@ def main() -> str:
     plan = Plan(host.recv(CHUNK))
     if os.getpid() != 1 or len(procfs.threads(1)) != 1:
         raise SystemExit("a parent must be PID 1 of its sandbox, and have one thread")
+    prepare_to_fork()
     census = Census()
     meter = Meter(census, plan.memory, plan.cpus, plan.pids)
     _must("unshare", _NEW_MOUNTS)
@@ -147,6 +148,7 @@ def main() -> str:
 
     _fork_sandboxes(plan, meter)
 
+    os.setsid()  # Where a job stays in our session, it can lower the priority of all that is in it.
     _furnish(plan)
     _must("capset", _CAPABILITIES_V3, bytes(24))  # This empties the ambient set too.
     _must("prctl", _PR_SET_SECCOMP, _FILTER, seccomp, 0, 0)  # bwrap has set no_new_privs.

@@ -248,6 +248,34 @@ def test_a_job_has_the_variables_mounts_and_signals_of_a_sandbox_that_bwrap_star
     assert forked == json.loads(evaluate("python", code, program=True, backend="bubblewrap").stdout)
 
 
+@pytest.mark.parametrize(
+    ("lang", "code"),
+    [
+        ("python", "print(open('/proc/self/status').read())"),
+        ("lua", "print(io.open('/proc/self/status'):read('a'))"),
+    ],
+)
+def test_signals_that_the_host_ignores_or_blocks_still_reach_a_job(lang, code):
+    def signals(served):
+        status = served.call("run", lang, code).stdout
+        served.process.communicate(timeout=60)
+        return [line for line in status.splitlines() if line.startswith(("SigBlk", "SigIgn", "SigCgt"))]
+
+    # `nohup` ignores the first of these, and a script's `&` the next two.
+    deafen = (
+        "import signal as s\n"
+        "for number in (s.SIGHUP, s.SIGINT, s.SIGQUIT, s.SIGTERM): s.signal(number, s.SIG_IGN)\n"
+        "s.pthread_sigmask(s.SIG_BLOCK, [s.SIGALRM])\n"
+    )
+    usual, deaf = (signals(PoolInAProcess([sys.executable, "-c", first + SERVE])) for first in ("", deafen))
+    assert (len(deaf), deaf) == (3, usual)
+
+
+def test_each_sandbox_is_a_session_of_its_own(pool):
+    """Any process can lower the priority of its whole session, in /proc/self/autogroup."""
+    assert pool.python("import os; print(os.getsid(1))")[1] == "1\n"
+
+
 def test_where_a_fork_is_refused_bwrap_starts_each_sandbox_and_the_user_is_told_once(monkeypatch, capfd):
     monkeypatch.setattr(command, "_PARENTS_CAPABILITIES", ("net_admin",))
     parent._warn_of_refusal.cache_clear()
