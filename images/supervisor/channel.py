@@ -5,8 +5,25 @@ import os
 from .messages import HEADER_SIZE, MAX_PAYLOAD, RequestLimits, frame
 from .quickjson import loads
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import NoReturn
+
 FROM_HOST, TO_HOST = 0, 1
 CHUNK = 1 << 16
+AT_EXIT: "list[Callable[[], None]]" = []
+"""What the supervisor does last. If any of it fails, its exit code is 1."""
+
+
+def _leave() -> "NoReturn":
+    """The owner is gone. When PID 1 exits, the kernel kills everything else in the sandbox."""
+    try:
+        for step in AT_EXIT:
+            step()
+    except OSError:
+        os._exit(1)
+    os._exit(0)
 
 
 class Request:
@@ -37,8 +54,7 @@ class Channel:
         except OSError:
             data = b""
         if not data:
-            # The owner is gone. When PID 1 exits, the kernel kills everything else in the sandbox.
-            os._exit(0)
+            _leave()
         return self.feed(data)
 
     def feed(self, data: bytes) -> list[tuple[bytes, bytes]]:
@@ -64,4 +80,4 @@ class Channel:
         except BlockingIOError:
             pass
         except OSError:
-            os._exit(0)
+            _leave()

@@ -19,7 +19,7 @@ import time
 # No sandbox should have to load these for itself.
 from . import calls, commands, files, jobs, libc, procfs  # noqa: F401
 from .census import Census
-from .channel import CHUNK, FROM_HOST, TO_HOST
+from .channel import AT_EXIT, CHUNK, FROM_HOST, TO_HOST
 from .children import Forked, prepare_to_fork
 from .main import supervise
 from .meter import CGROUP, Meter
@@ -27,7 +27,7 @@ from .quickjson import loads
 from .runner import Inheritance
 
 _NEW_MOUNTS, _NEW_UTS, _NEW_IPC, _NEW_PIDS, _NEW_NETWORK = 0x20000, 1 << 26, 1 << 27, 1 << 29, 1 << 30
-_SIGCHLD = 17
+_SIGKILL, _SIGCHLD, _IPC_RMID = 9, 17, 0
 _READ_ONLY, _NO_SUID, _NO_DEVICES, _NO_EXEC, _REMOUNT, _RECURSIVE, _SLAVE = 1, 2, 4, 8, 32, 1 << 14, 1 << 19
 _PR_SET_SECCOMP, _FILTER, _PR_CAPBSET_DROP = 22, 2, 24
 _CAPABILITIES_V3 = (0x20080522).to_bytes(4, sys.byteorder) + bytes(4)
@@ -106,6 +106,17 @@ def _connect(host: _socket.socket) -> None:
         os.close(descriptor)
 
 
+def _return_quotas() -> None:
+    """Remove what counts against our uid, which the next sandbox has too. The kernel would do it too late."""
+    procfs.kill(-1, _SIGKILL)
+    for name in os.listdir("/dev/mqueue"):
+        os.unlink(f"/dev/mqueue/{name}")
+    if os.path.exists("/proc/sysvipc/shm"):
+        with open("/proc/sysvipc/shm", "rb", 0) as segments:
+            for line in segments.read().splitlines()[1:]:
+                libc.call("shmctl", int(line.split()[1]), _IPC_RMID, 0)
+
+
 def _left_no_trace(meter: Meter, free: int) -> bool:
     """Whether the cgroup counts no limit as hit, and has as much room as it had before the first sandbox."""
     deadline = time.monotonic() + _FREEING_TIMEOUT
@@ -153,6 +164,7 @@ def main() -> str:
     _must("capset", _CAPABILITIES_V3, bytes(24))  # This empties the ambient set too.
     _must("prctl", _PR_SET_SECCOMP, _FILTER, seccomp, 0, 0)  # bwrap has set no_new_privs.
     _connect(host)
+    AT_EXIT.append(_return_quotas)
     try:
         supervise(Inheritance(census, meter, plan.loaded))
     except Forked as child:

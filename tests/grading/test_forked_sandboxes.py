@@ -174,8 +174,8 @@ def test_limits_and_usage_are_each_jobs_own(pool):
     assert pool.python(LOOK)[1] == pool.pristine
     # The kernel frees this only some time after the sandbox has ended.
     pool.python(
-        "import ctypes, time; c = ctypes.CDLL(None); c.shmat.restype = ctypes.c_void_p\n"
-        "ctypes.memset(c.shmat(c.shmget(7, 80 << 20, 0o1600), None, 0), 1, 80 << 20)\n"
+        "import ctypes, time; c = ctypes.CDLL(None)\n"
+        "for _ in range(8000): assert not c.msgsnd(c.msgget(0, 0o1600), b'\\1' * 8008, 8000, 0)\n"
         "while time.process_time() < 0.3: pass"
     )
     for _ in range(2):
@@ -269,6 +269,20 @@ def test_signals_that_the_host_ignores_or_blocks_still_reach_a_job(lang, code):
     )
     usual, deaf = (signals(PoolInAProcess([sys.executable, "-c", first + SERVE])) for first in ("", deafen))
     assert (len(deaf), deaf) == (3, usual)
+
+
+@pytest.mark.parametrize(
+    "take", ["c.shmctl(c.shmget(0, 1 << 15, 0o1600), 11, None)", "c.mq_open(b'/%d' % n, 0o102, 0o600, None)"]
+)
+def test_locked_memory_and_queues_that_a_job_leaves_do_not_use_up_the_next_ones_share(take):
+    """The kernel counts these by uid, and would free them only some time after the sandbox's end."""
+    code = (
+        "import ctypes, resource as r; c = ctypes.CDLL('librt.so.1')\n"
+        "r.setrlimit(r.RLIMIT_MEMLOCK, (1 << 15,) * 2); r.setrlimit(r.RLIMIT_MSGQUEUE, (100_000,) * 2)\n"
+        f"print(sum({take} >= 0 for n in range(3)))"
+    )
+    with Pool(size=1, backend="bubblewrap") as pool:
+        assert [pool.run("python", code).stdout for _ in range(12)] == ["1\n"] * 12
 
 
 def test_each_sandbox_is_a_session_of_its_own(pool):
