@@ -27,6 +27,10 @@ _HERE, _EMPTY_PATH, _CLONE, _FROM_DESCRIPTOR, _DETACH = -100, 0x1000, 1, 4, 2
 _READ_ONLY, _NO_SETUID, _NO_DEVICES, _ID_MAP, _PRIVATE = 1, 2, 4, 1 << 20, 1 << 18
 
 
+class MountError(InputError):
+    """A mount that was accepted cannot be made now. On a server, that is the operator's to mend."""
+
+
 def _call(name: str, *arguments: int | bytes) -> int:
     function = getattr(ctypes.CDLL(None, use_errno=True), name)
     outcome: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
@@ -107,7 +111,7 @@ def staged(mounts: Iterable[Mount], uid: int, gid: int) -> Iterator[list[Mount]]
         for index, mount in enumerate(usable):
             # An earlier sandbox with a writable mount could have put a link in its place.
             if os.path.realpath(mount.source) != mount.source or not os.path.exists(mount.source):
-                raise InputError(f"Cannot mount {mount.source}: it has been removed, or replaced by a link.")
+                raise MountError(f"Cannot mount {mount.source}: it has been removed, or replaced by a link.")
             if sys.platform != "linux" or os.geteuid():
                 continue
             try:
@@ -116,7 +120,7 @@ def staged(mounts: Iterable[Mount], uid: int, gid: int) -> Iterator[list[Mount]]
                 usable[index] = replace(mount, source=str(stage / str(index)))
             except OSError as error:
                 if not _is_open_to(mount, uid, gid):
-                    raise InputError(
+                    raise MountError(
                         f"Cannot mount {mount.source}: the sandbox is not root, and cannot get the owner's "
                         f"rights here ({error.strerror or error}). Run the toolkit as a user who is not "
                         f"root, or open the path to other users: `chmod -R o+r{'w' * mount.writable}X`."

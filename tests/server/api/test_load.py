@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from types import SimpleNamespace
 
 import pytest
@@ -52,6 +52,17 @@ def wait_for_queue(web, length):
     )
 
 
+@contextmanager
+def slot_taken(web, path="/run_code", body=BODIES["/run_code"]):
+    """Hold the only slot. A second request waits and then leaves, which shows that one has the slot."""
+    assert web.post("/run_code", json=QUICK).status_code == 200
+    with leave_open(web, path, body):
+        with leave_open(web, path, body):
+            wait_for_queue(web, 1)
+        wait_for_queue(web, 0)
+        yield
+
+
 def test_a_full_queue_refuses_with_the_status_that_clients_retry(web):
     with leave_open(web, "/run_code", BODIES["/run_code"]), leave_open(web, "/run_code", BODIES["/run_code"]):
         wait_for_queue(web, 1)
@@ -67,12 +78,7 @@ def test_a_full_queue_refuses_with_the_status_that_clients_retry(web):
     [*BODIES.items(), ("/v1/grade", {"lang": "python", "code": "", "tests": {"code": ASLEEP}})],
 )
 def test_a_client_that_leaves_gives_up_its_place_and_its_slot(web, path, body):
-    assert web.post("/run_code", json=QUICK).status_code == 200
-    with ThreadPoolExecutor() as threads, leave_open(web, path, body):
-        web.get("/v1/ping")
-        with leave_open(web, path, body):
-            wait_for_queue(web, 1)
-        wait_for_queue(web, 0)
+    with ThreadPoolExecutor() as threads, slot_taken(web, path, body):
         behind = threads.submit(web.post, "/run_code", json=QUICK)
         wait_for_queue(web, 1)
     assert behind.result().json()["status"] == "Success"
@@ -80,9 +86,7 @@ def test_a_client_that_leaves_gives_up_its_place_and_its_slot(web, path, body):
 
 @pytest.mark.slow
 def test_time_in_the_queue_is_not_the_programs(web):
-    assert web.post("/run_code", json=QUICK).status_code == 200
-    with ThreadPoolExecutor() as threads, leave_open(web, "/run_code", BODIES["/run_code"]):
-        web.get("/v1/ping")
+    with ThreadPoolExecutor() as threads, slot_taken(web):
         behind = threads.submit(web.post, "/run_code", json=QUICK | {"run_timeout": 1, "compile_timeout": 60})
         wait_for_queue(web, 1)
         with pytest.raises(TimeoutError):
@@ -92,9 +96,7 @@ def test_time_in_the_queue_is_not_the_programs(web):
 
 @pytest.mark.slow
 def test_verl_is_refused_while_it_still_listens(web):
-    assert web.post("/run_code", json=QUICK).status_code == 200
-    with leave_open(web, "/run_code", BODIES["/run_code"]):
-        web.get("/v1/ping")
+    with slot_taken(web):
         reply = web.post("/run_code", json=QUICK | {"run_timeout": 1, "compile_timeout": 1})
     assert (reply.status_code, "within 9 s" in reply.text) == (504, True)
 
@@ -166,3 +168,13 @@ def test_accounts_take_turns_and_none_can_fill_the_queue():
 
     assert asyncio.run(scenario()) == ["a4", "a5", "a6", "c1"]
     assert started == ["a1", "a2", "b1", "a3"]
+
+
+@pytest.mark.slow
+def test_a_mount_that_has_gone_is_the_servers_fault_and_its_path_is_only_logged(tmp_path):
+    (folder := tmp_path / "private-name").mkdir()
+    with serve_api("--mount", f"{folder}:/data") as (server, web):
+        folder.rmdir()
+        reply = web.post("/run_code", json=QUICK)
+        assert (reply.status_code, "private-name" in reply.text) == (504, False)
+        assert f"Cannot mount {folder}" in server.log.read_text()

@@ -12,6 +12,7 @@ from typing import Any, cast
 from fastapi import FastAPI, HTTPException, Request
 
 from toolkit.backends.base import to_stderr
+from toolkit.backends.mounts import MountError
 from toolkit.batch.cluster import Cluster
 from toolkit.batch.run import Runner
 from toolkit.errors import InputError, ToolkitError
@@ -29,6 +30,7 @@ from toolkit.text import printable
 RETRY_AFTER = {"Retry-After": "1"}
 _CLIENT_LEFT = 499  # Only the log and the metrics see this. The number is the one that nginx uses.
 _UNWATCHED_SECONDS = 0.5
+_LOGGED = "The server hit a fault, and has logged it."
 _log = logging.getLogger(__name__)
 
 
@@ -96,19 +98,20 @@ class Jobs:
         try:
             with _WhileConnected(request):
                 line = await self._queue.run(job, user and user.username, wait)
+        except MountError as error:
+            _log.error("%s", error)
+            why = _LOGGED
         except (InputError, HTTPException):
             raise
-        except Exception as error:
-            if not isinstance(error, ToolkitError):
-                _log.exception("A job hit a fault in the server")
-            why = (
-                str(error)
-                if isinstance(error, ToolkitError)
-                else "The server hit a fault, and has logged it."
-            )
-            raise HTTPException(retry_status(request.scope["path"]), why, RETRY_AFTER) from None
-        metrics.count_result(job.program.lang, line.get("verdict") or line["status"])
-        return line
+        except ToolkitError as error:
+            why = str(error)
+        except Exception:
+            _log.exception("A job hit a fault in the server")
+            why = _LOGGED
+        else:
+            metrics.count_result(job.program.lang, line.get("verdict") or line["status"])
+            return line
+        raise HTTPException(retry_status(request.scope["path"]), why, RETRY_AFTER)
 
 
 def jobs_of(request: Request) -> Jobs:
