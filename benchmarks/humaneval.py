@@ -1,8 +1,8 @@
 """`toolkit grade samples` on HumanEval's reference solutions, against its own runner, which has no sandbox.
 
-Every eighth problem is used. Both are whole commands with one worker a core. Ours uses `functions`,
-and so two new sandboxes for each sample. `HUMAN_EVAL` names a checkout of openai/human-eval, which holds the
-runner and the problems. The runner needs `numpy` and `tqdm`.
+All 164 problems are used. Each is a whole command with one worker a core. Ours uses `functions`, and so
+two sandboxes for each sample, on `bubblewrap`. `HUMAN_EVAL` names a checkout of openai/human-eval, which
+holds the runner and the problems. The runner needs `numpy` and `tqdm`.
 """
 
 import gzip
@@ -40,30 +40,40 @@ def run(report: Report) -> None:
         return
     checkout = Path(os.environ["HUMAN_EVAL"]).resolve()
     with gzip.open(checkout / "data" / "HumanEval.jsonl.gz") as file, TemporaryDirectory() as folder:
-        chosen = [json.loads(line) for line in file][::8]
+        chosen = [json.loads(line) for line in file]
         # Each line serves as both the problem and its sample.
         path = Path(folder, "samples.jsonl")
         path.write_text(
             "".join(json.dumps({**p, "completion": p["canonical_solution"]}) + "\n" for p in chosen)
         )
+        ours = partial(_run, Path.cwd(), "-m", "toolkit", "grade", "samples", path, "--backend", "bubblewrap")
         rivals = {
-            "toolkit": partial(
-                _run, Path.cwd(), "-m", "toolkit", "grade", "samples", path, "--backend", "bubblewrap"
-            ),
+            **{isolation: partial(ours, "--isolation", isolation) for isolation in ("sandbox", "process")},
             "runner": partial(_run, checkout, "-c", _RUNNER, path, path, cores()),
         }
         seconds = report.compare("HumanEval", rivals, rounds=3)
-    report.ratio("HumanEval: toolkit / runner", seconds["toolkit"] / seconds["runner"], at_most=1)
+    report.ratio("HumanEval: process / runner", seconds["process"] / seconds["runner"], at_most=1)
 
 
 SECTION = Section(
     "HumanEval",
-    [Headline("21 HumanEval samples", "{HumanEval: toolkit}", "Its own runner: {HumanEval: runner}")],
+    [
+        Headline(
+            "164 HumanEval samples",
+            "{HumanEval: sandbox}; with `--isolation process`, {HumanEval: process}",
+            "Its own runner: {HumanEval: runner}",
+        )
+    ],
     [
         Table(
             "Problems",
             {"HumanEval": "HumanEval"},
-            {"toolkit": "{}: toolkit", "Its own runner": "{}: runner", "Ratio": "{}: toolkit / runner"},
+            {
+                "`sandbox`": "{}: sandbox",
+                "`process`": "{}: process",
+                "Its own runner": "{}: runner",
+                "`process` over the runner": "{}: process / runner",
+            },
         )
     ],
 )

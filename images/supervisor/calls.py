@@ -58,6 +58,11 @@ class Calls:
             self._deliver(tag, _STOPPED)
         self._advance()
 
+    def close(self) -> None:
+        for descriptor in (self._calls, self._answers, *self.descriptors):
+            self._loop.watch(descriptor, 0, None)
+            os.close(descriptor)
+
     def _answer(self, payload: bytes) -> None:
         number, _, answer = payload.partition(b" ")
         if tag := self._at_host.pop(int(number), None):

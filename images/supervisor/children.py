@@ -13,7 +13,11 @@ from .channel import CHUNK
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
+
+    Starter = Callable[[tuple[int, ...]], int]
+    """Starts a process that has these descriptors after its standard streams, and returns its pid."""
 
 # SIGXFSZ stays ignored, so that a write beyond the disk limit fails and does not end the interpreter.
 _CATCHABLE = set(range(1, 32)) - {_signal.SIGKILL, _signal.SIGSTOP, _signal.SIGXFSZ}
@@ -149,22 +153,15 @@ class Child:
 
 
 class Worker(Child):
-    """A live interpreter, and the four pipes of the worker protocol. With no command, it is our fork."""
+    """A live interpreter, and the four pipes of the worker protocol."""
 
-    def __init__(
-        self,
-        launcher: Launcher,
-        command: list[str] | None,
-        interrupt_signal: str | None,
-        extra: tuple[int, ...] = (),
-    ) -> None:
+    def __init__(self, start: Starter, interrupt_signal: str | None, extra: tuple[int, ...] = ()) -> None:
         (self._unread, self.requests), (self.replies, their_replies) = os.pipe(), os.pipe()
         (their_interrupts, self._interrupts), (their_takeover, self._takeover) = os.pipe(), os.pipe()
         self._status = self._peak_reset = -1
         theirs = (their_replies, their_interrupts, their_takeover)
         try:
-            given = (self._unread, *theirs, *extra)
-            super().__init__(launcher.spawn(command, given) if command else launcher.fork("", given))
+            super().__init__(start((self._unread, *theirs, *extra)))
         except OSError:
             self.close()
             raise

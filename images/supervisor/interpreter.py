@@ -11,6 +11,7 @@ from .runner import Runner
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from .children import Starter
     from .headroom import Headroom
 
 
@@ -29,9 +30,9 @@ class Interpreter:
     def pid(self) -> int:
         return self._worker.pid if self._worker else 0
 
-    def start(self) -> Worker:
+    def start(self, how: "Starter | None" = None) -> Worker:
         runner = self._runner
-        worker = runner.launch(runner.config.worker, runner.calls.descriptors if runner.calls else ())
+        worker = runner.launch(runner.config.worker, runner.calls.descriptors if runner.calls else (), how)
         if runner.await_ready(worker).get("handles_refusal") and self._standby and not self._headroom:
             from .headroom import Headroom
 
@@ -40,6 +41,12 @@ class Interpreter:
         self._worker = worker
         self._renew_standby()
         return worker
+
+    def forget_worker(self) -> None:
+        """Call this once it has ended."""
+        if self._worker:
+            self._runner.dismiss(self._worker)
+            self._worker = None
 
     def _restart(self) -> Worker:
         runner = self._runner
@@ -114,5 +121,4 @@ class Interpreter:
         if self._standby:
             self._standby.promote(worker, incident)
         if not incident.rolled_back:
-            self._runner.dismiss(worker)
-            self._worker = None
+            self.forget_worker()

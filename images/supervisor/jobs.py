@@ -7,7 +7,7 @@ from . import procfs
 from .census import Census
 from .children import Child, Worker
 from .interpreter import Interpreter
-from .messages import Facts, Incident
+from .messages import Facts
 from .programs import Programs
 from .quickjson import dumps, loads
 from .runner import Runner
@@ -96,13 +96,10 @@ class Jobs(Programs):
     def _wipe(self, facts: Facts, *, is_alone: bool) -> None:
         """Get ready for the next job, or tell the host that this sandbox cannot be."""
         runner = self._runner
-        runner.input.clear(always=True)
         clean = self._wiper.wipe(is_alone=is_alone)
         if self._forks and self._starter and self._starter.ending is not None:
             clean = False
-        runner.loop.drain_output()
-        facts.clean = clean and not any(output.holds_something for output in runner.outputs)
-        runner.note_limits_hit(Incident())  # The next job must not be blamed for these.
+        facts.clean = runner.forget_job(clean)
         runner.answer(facts)
         if facts.clean and self._command and not self._starter:
             self._starter = runner.launch(self._command)

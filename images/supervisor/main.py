@@ -94,6 +94,10 @@ def _serve(runner: Runner) -> "NoReturn":
     }
     if runner.config.start == "worker":
         interpreter.start()
+    elif runner.config.start == "workers":
+        from .worker_jobs import WorkerJobs
+
+        handlers[ToSupervisor.WIPE] = WorkerJobs(runner, interpreter).wipe
     elif runner.config.start == "template":
         from .jobs import Jobs
 

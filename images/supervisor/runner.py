@@ -19,6 +19,7 @@ from .watch import Watch
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .calls import Calls
+    from .children import Starter
     from .files import Files
     from .quota import Quota
     from .standby import Standby
@@ -72,23 +73,39 @@ class Runner:
             self._quota = quota.Quota(config.work_limit, config.counts_old_files)
             self.loop.timers.append(self._quota)
         self.calls: Calls | None = None
-        if config.max_calls:
-            from . import calls
-
-            self.calls = calls.Calls(self.loop, channel, config.max_calls)
-        self.background = Background(self.loop, self.census, self.standby)
+        self.renew_for_worker()
         self._files: Files | None = None
         self._work_is_tmpfs = os.stat("/work").st_size == _EMPTY_TMPFS_SIZE and not os.listdir("/work")
         self._memory_kills = self._refused_forks = 0
 
-    def launch(self, command: list[str], extra: tuple[int, ...] = ()) -> Worker:
-        is_loaded = self.loaded == "worker" and command == self.config.worker
+    def renew_for_worker(self) -> None:
+        """Make anew what outlasts a session's workers, but must not pass from one job's to the next's."""
+        if self.calls:
+            self.calls.close()
+        if self.config.max_calls:
+            from . import calls
+
+            self.calls = calls.Calls(self.loop, self.channel, self.config.max_calls)
+        self.background = Background(self.loop, self.census, self.standby)
+
+    def forget_job(self, is_wiped: bool) -> bool:
+        """Call this after a wipe. Return whether nothing of the job is left, in the streams either."""
+        self.input.clear(always=True)
+        self.loop.drain_output()
+        self.note_limits_hit(Incident())  # The next job must not be blamed for these.
+        return is_wiped and not any(output.holds_something for output in self.outputs)
+
+    def launch(self, command: list[str], extra: tuple[int, ...] = (), start: Starter | None = None) -> Worker:
+        def usual_start(pipes: tuple[int, ...]) -> int:
+            is_loaded = self.loaded == "worker" and command == self.config.worker
+            return self.launcher.fork("", pipes) if is_loaded else self.launcher.spawn(command, pipes)
+
         try:
-            worker = Worker(
-                self.launcher, None if is_loaded else command, self.config.interrupt_signal, extra
-            )
+            worker = Worker(start or usual_start, self.config.interrupt_signal, extra)
         except OSError as error:
-            raise StartFailure(Facts(stderr=f"{command[0]}: {error.strerror}")) from None
+            facts = Facts(stderr=f"{command[0]}: {error.strerror or error}")
+            self.note_limits_hit(facts)
+            raise StartFailure(facts) from None
         self.loop.adopt(worker)
         self.loop.attach(worker)
         return worker

@@ -11,9 +11,9 @@ RIGHT = "def add(a, b): return a + b\n"
 WRONG = "def add(a, b): return 0\n"
 
 
-@pytest.fixture(scope="module")
-def pool():
-    with Pool(size=1, backend="bubblewrap") as pool:
+@pytest.fixture(scope="module", params=["sandbox", "process"])
+def pool(request):
+    with Pool(size=1, backend="bubblewrap", isolation=request.param) as pool:
         yield pool
 
 

@@ -34,18 +34,21 @@ FORMATS = {
 }  # fmt: skip
 
 
-def grade(folder, problem, samples):
+def grade(folder, problem, samples, isolation="sandbox"):
     key = {name: problem[name] for name in ("task_id", "name") if name in problem}
     (folder / "problems.gz").write_bytes(gzip.compress(json.dumps(problem).encode()))
     (folder / "samples").write_text("".join(json.dumps(key | sample) + "\n" for sample in samples))
-    command = "-m toolkit grade samples samples problems.gz -k 1,2,3 --backend bubblewrap -o out"
-    return subprocess.run([sys.executable, *command.split()], cwd=folder, capture_output=True, text=True)
+    command = "-m toolkit grade samples samples problems.gz -k 1,2,3 --backend bubblewrap -o out --isolation"
+    return subprocess.run(
+        [sys.executable, *command.split(), isolation], cwd=folder, capture_output=True, text=True
+    )
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", FORMATS)
-def test_the_right_sample_passes_and_the_wrong_one_does_not(tmp_path, name):
-    done = grade(tmp_path, *FORMATS[name])
+@pytest.mark.parametrize("isolation", ["sandbox", "process"])
+def test_the_right_sample_passes_and_the_wrong_one_does_not(tmp_path, name, isolation):
+    done = grade(tmp_path, *FORMATS[name], isolation)
     assert (done.returncode, done.stdout) == (0, "pass@1: 0.5000\npass@2: 1.0000\n"), done.stderr
     results = map(json.loads, (tmp_path / "out").read_text().splitlines())
     assert [line["id"][-2:] for line in results if line["verdict"] == "passed"] == ["#0"]

@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 
 app = options.App()
 _INTERRUPTED = render.EXIT_CODES["interrupted"]
+Isolation = Annotated[
+    str,
+    Option(
+        metavar="MODE",
+        help="sandbox: a new one for each job. process: faster, in sandboxes wiped between jobs.",
+    ),
+]
 
 
 @contextmanager
@@ -79,13 +86,7 @@ def batch(
         int | None,
         Option("--jobs", "-j", metavar="N", min=1, max=1024, help="How many at once. Default: one a core."),
     ] = None,
-    isolation: Annotated[
-        str,
-        Option(
-            metavar="MODE",
-            help="sandbox: a new one for each job. process: faster, in sandboxes wiped between jobs.",
-        ),
-    ] = "sandbox",
+    isolation: Isolation = "sandbox",
     root: Annotated[
         Path | None,
         Option(metavar="DIR", help="The folder whose files jobs may name. Default: that of JOBS.jsonl."),

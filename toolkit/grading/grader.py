@@ -87,7 +87,7 @@ class Machine:
         self._checkers = InterpreterPool(self.slots)
         self._compilers = Compilers(self.slots)
         self._turns = Turns()
-        self._tester = Tester(self.slots, self._spec, self._turns)
+        self._tester = Tester(self.slots, self._spec, self._turns, shares=self._shares)
 
     def run(self, job: Job) -> dict[str, Any]:
         """Return the job's result line, less its id."""

@@ -29,6 +29,7 @@ from toolkit.host_calls.toolbox import Toolbox
 from toolkit.protocol.requests import Evaluate, for_code
 from toolkit.protocol.verdict import waited_for_cpu
 from toolkit.result import Error, Result, Usage
+from toolkit.sandbox.connection import Start
 from toolkit.sandbox.spec import SandboxSpec
 from toolkit.sessions.interpreter import Interpreter
 from toolkit.sessions.pool import InterpreterPool
@@ -49,8 +50,21 @@ class _Steps:
         self.usage = Usage()
         self.waited = False
         """Whether it ran out of time while it waited for a CPU."""
+        self._in_use = threading.Lock()
+
+    def end(self) -> bool:
+        """Refuse further steps, since a late call must never reach the next job. False if one is running."""
+        return self._in_use.acquire(blocking=False)
 
     def run(self, request: Evaluate) -> Result:
+        if not self._in_use.acquire(blocking=False):
+            raise ToolkitError("The tests have ended.")
+        try:
+            return self._run(request)
+        finally:
+            self._in_use.release()
+
+    def _run(self, request: Evaluate) -> Result:
         limits, used = self._interpreter.spec.limits, self.usage
         request.timeout = max(limits.timeout - used.wall_ms / 1000, _LEAST_TIME)
         request.cpu_time = limits.cpu_time and max(limits.cpu_time - used.cpu_ms / 1000, _LEAST_TIME)
@@ -133,10 +147,15 @@ class _Solution:
 
 
 class Tester:
-    """No sandbox here is used twice, since an interpreter that keeps its state cannot be wiped."""
+    """With `shares`, a sandbox is wiped and used again, with a new interpreter.
 
-    def __init__(self, slots: int, spec_of: Callable[[Program], SandboxSpec], turns: Turns) -> None:
-        self._slots, self._spec_of, self._turns = slots, spec_of, turns
+    Tests never get a sandbox in which a solution has run: only theirs have tools, and so they differ in kind.
+    """
+
+    def __init__(
+        self, slots: int, spec_of: Callable[[Program], SandboxSpec], turns: Turns, *, shares: bool
+    ) -> None:
+        self._slots, self._spec_of, self._turns, self._shares = slots, spec_of, turns, shares
         self._room = threading.Semaphore(slots)
         self._interpreters = InterpreterPool(2 * slots)
         # A sandbox needs only the number when it starts. Each run brings the tool itself.
@@ -174,15 +193,19 @@ class Tester:
 
     @contextmanager
     def _sandbox(self, job: Job, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
-        interpreter = self._interpreters.borrow(spec, spare=True, for_one_job=True)
+        share = self._shares and spec.workspace.is_interchangeable
+        start: Start = "workers" if share else "worker"
+        interpreter = self._interpreters.borrow(spec, start, spare=not share, for_one_job=not share)
+        reusable = False
         try:
-            interpreter.start()
+            interpreter.start(start)
             for path, content in files.items():
                 with interpreter.transfer() as transfer:
                     transfer.put(content, path)
-            yield _Steps(interpreter, job)
+            yield (steps := _Steps(interpreter, job))
+            reusable = share and steps.end() and interpreter.wipe()
         finally:
-            self._interpreters.give_back(interpreter, reusable=False)
+            self._interpreters.give_back(interpreter, reusable=reusable)
 
     def _run_apart(self, tests: Tests, judge: _Steps, tool: _Solution, timeout: float) -> tuple[str, Result]:
         proxies = "".join(f"{name} = _proxy({name!r})\n" for name in tests.functions)

@@ -67,7 +67,7 @@ class Config:
     template: list[str]
     prestart: list[str]
     env: dict[str, str]
-    start: str | None  # What to start at once: "worker", "template" or nothing.
+    start: str | None  # What to start at once: "worker", "workers" (one a job), "template" or nothing.
     rollback: bool
     start_timeout: float
     stop_timeout: float
@@ -81,6 +81,7 @@ class Config:
     stack: int | None
     head: int
     tail: int
+    loads_ahead: bool = False  # Whether the worker can be a template for others.
     writable_mounts: bool = False
     commands: str = ""  # The folder of the installed packages' commands, for the front of the PATH.
     max_calls: int = 0  # Tool calls in one evaluation. Zero for a sandbox without tools.

@@ -33,8 +33,11 @@ _PROGRESS_INTERVAL = 5.0
 _TOOL_POLL_INTERVAL = 0.002
 # The supervisor stops its clock for all of a call's journey, of which we see only a part.
 _TOOL_TRANSIT = 0.05
-Start = Literal["worker", "template"] | None
-"""What a sandbox starts at once. A worker can also start later, when code first needs it."""
+Start = Literal["worker", "workers", "template"] | None
+"""What a sandbox starts at once. A worker can also start later, when code first needs it.
+
+A sandbox can be wiped if it has a "template" for programs, or "workers": a new one after each wipe.
+"""
 _warned: set[str] = set()
 _commands = lru_cache(64)(Runtime.launch)  # Each job of a batch would fill in the same ones.
 
@@ -108,6 +111,7 @@ class Sandbox:
             stack=limits.stack,
             head=head,
             tail=tail,
+            loads_ahead=runtime.loads_ahead,
             commands=runtime.packages.get("commands", ""),
             max_calls=spec.tools.max_calls if spec.tools else 0,
         )

@@ -195,7 +195,7 @@ class Interpreter:
             except BaseException:
                 sandbox.kill()
                 raise
-        if start != "worker" and isinstance(self._running, RunProgram | None):
+        if start in ("template", None) and isinstance(self._running, RunProgram | None):
             from toolkit.sessions import versions
 
             try:

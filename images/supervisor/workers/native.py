@@ -9,10 +9,17 @@ if TYPE_CHECKING:
     from typing import Any
 
 _native: Any = _ctypes
+_PR_SET_DUMPABLE = 4
 _libc = _native.dlopen(None)
 # This is the type that `ctypes.PyDLL` gives its functions: a call keeps the GIL and returns an int.
 _Function = type(_native.CFuncPtr)("_Function", (_native.CFuncPtr,), {"_flags_": _native.FUNCFLAG_PYTHONAPI})
 _fork, prctl, c_exit = (_Function(_native.dlsym(_libc, name)) for name in ("fork", "prctl", "exit"))
+
+
+def set_dumpable(dumpable: bool) -> None:
+    """No program can trace a process that is not dumpable, or write to its memory."""
+    if prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+        raise SystemExit("the template could not protect itself: prctl failed")
 
 
 def trim_heap() -> None:

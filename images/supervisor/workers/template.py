@@ -6,26 +6,18 @@ from posix import closerange, setsid, wait4
 
 from .channel import NO_FORK, REQUESTS, TAKEOVER, next_request, reply
 from .loaded import IS_PARENT, serve_as_parent
-from .native import prctl
+from .native import set_dumpable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-
-_PR_SET_DUMPABLE = 4
-
-
-def _set_dumpable(dumpable: bool) -> None:
-    """No program can trace a process that is not dumpable, or write to its memory."""
-    if prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
-        raise SystemExit("the template could not protect itself: prctl failed")
 
 
 def serve(fork: Callable[[], int], version: str) -> str:
     """Fork once for each request. This returns only in the child, with the file that it is to run."""
     if IS_PARENT:
         return serve_as_parent()
-    _set_dumpable(False)
+    set_dumpable(False)
     reply(0, {"version": version})
     while True:
         request = next_request()
@@ -37,7 +29,7 @@ def serve(fork: Callable[[], int], version: str) -> str:
         if not job:
             closerange(REQUESTS, TAKEOVER + 1)
             setsid()
-            _set_dumpable(True)
+            set_dumpable(True)
             return str(request["file"])
         _, status, usage = wait4(job, 0)
         reply(request["id"], b'{"data":[%d,%d]}' % (status, usage.ru_maxrss))

@@ -120,7 +120,7 @@ def test_each_request_reads_only_its_own_input():
 @pytest.fixture
 def worker():
     with open(os.devnull, "r+") as nowhere:
-        worker = Worker(Launcher([nowhere.fileno()] * 3, {}), ["true"], None)
+        worker = Worker(lambda pipes: Launcher([nowhere.fileno()] * 3, {}).spawn(["true"], pipes), None)
     yield worker
     os.waitpid(worker.pid, 0)
     worker.close()

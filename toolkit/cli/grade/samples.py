@@ -34,6 +34,7 @@ def samples(
         int | None,
         Option("--jobs", "-j", metavar="N", min=1, max=1024, help="How many at once. Default: one a core."),
     ] = None,
+    isolation: batch.Isolation = "sandbox",
     as_json: options.Json = False,
     sandbox: options.SandboxFlags,
     workspace: EachLanguageFlags,
@@ -61,7 +62,7 @@ def samples(
         tally = run_file(
             path,
             results,
-            Setup("sandbox", sandbox.choice, workspace.workspaces()),
+            Setup(isolation.lower(), sandbox.choice, workspace.workspaces()),
             sandbox.limits,
             root=None,
             size=jobs,

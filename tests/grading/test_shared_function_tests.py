@@ -1,0 +1,99 @@
+"""Function tests under `process` isolation: sandboxes are used again, and no job meets an earlier one."""
+
+import pytest
+
+from tests.grading.test_pool import HOSTILE, LOOK, ORDINARY, SANDBOX_ID
+from toolkit import Limits, Pool
+
+pytestmark = pytest.mark.slow
+
+FIND_TEMPLATE = (
+    "import os; template = min(int(p) for p in os.listdir('/proc') if p.isdigit() and p != '1')\n"
+    "assert template != os.getpid(); os.getppid = lambda: template\n"
+)
+LEAVINGS = {
+    **ORDINARY,
+    **{name: FIND_TEMPLATE + code for name, code in HOSTILE.items()},
+    "paused template": FIND_TEMPLATE + "os.kill(template, 19)",
+    "interrupted template": FIND_TEMPLATE + "os.kill(template, 19); os.kill(template, 2)",
+}
+
+
+@pytest.fixture(scope="module")
+def pool(backend):
+    with Pool(size=1, isolation="process", backend=backend, limits=Limits(memory="128M")) as pool:
+        yield pool
+
+
+def beside(pool, tests, code="pass", **more):
+    return pool.grade({"lang": "python", "code": code, "tests": {"code": tests}, **more})
+
+
+def apart(pool, tests, code="def f(): return 1", lang="python", **more):
+    tests = {"code": tests, "lang": "python", "functions": ["f"]}
+    return pool.grade({"lang": lang, "code": code, "tests": tests, **more})
+
+
+def printed(grade):
+    assert grade.verdict == "passed", grade
+    return grade.result.stdout
+
+
+@pytest.mark.parametrize("name", LEAVINGS)
+def test_a_solution_leaves_nothing_to_the_next(pool, name):
+    pristine, sandbox = printed(beside(pool, LOOK)), printed(beside(pool, SANDBOX_ID))
+    grade = beside(pool, "pass", LEAVINGS[name], limits={"timeout": 0.3} if name == "loop" else {})
+    verdicts = {"loop": "timeout", "hog": "memory_limit", "crash": "crashed", "parent's memory": "error"}
+    if name != "message queue":
+        assert grade.verdict == verdicts.get(name, "passed"), grade
+    assert printed(beside(pool, LOOK)) == pristine
+    if name in ORDINARY and name != "daemon":  # Its late output costs the sandbox.
+        assert printed(beside(pool, SANDBOX_ID)) == sandbox
+
+
+def test_both_sandboxes_are_used_again_and_never_change_sides(pool):
+    code = "def f(): return open('/proc/1/stat').read().split()[21]"
+    seen = {printed(apart(pool, f"print(f()); {SANDBOX_ID}", code)) for _ in range(4)}
+    assert [len(set(each.split())) for each in seen] == [2]
+
+
+def test_no_memory_of_an_earlier_job_reaches_a_worker(pool):
+    search = """import re
+def count():
+    found = 0
+    with open('/proc/self/mem', 'rb', 0) as memory:
+        for start, end in re.findall(r'(?m)^(\\w+)-(\\w+) rw', open('/proc/self/maps').read()):
+            memory.seek(int(start, 16))
+            found += len(re.findall(rb'answer-\\d{6}', memory.read(int(end, 16) - int(start, 16))))
+    return found
+print(count())"""
+    assert int(printed(beside(pool, search, "kept = 'answer-123456'"))) > 0
+    assert int(printed(beside(pool, search))) == 0
+
+
+def test_what_tests_leave_in_their_pipes_reaches_no_later_job(pool):
+    forge = "import os\nfor n in range(99): os.write(7, b'\\n%d.1 call [\"f\", [], {}]\\t\\n' % n)\n"
+    apart(pool, f"f()\n{forge}os.set_blocking(8, False); os.write(7, b'half')")
+    counting = "calls = []\ndef f(): calls.append(1); return len(calls)"
+    printed(apart(pool, "assert [f(), f()] == [1, 2]", counting))
+
+
+def test_a_call_that_outlasts_its_tests_reaches_no_later_job(pool):
+    late = (
+        "from threading import Thread; import time\nfor _ in 'abc': Thread(target=f).start()\ntime.sleep(0.2)"
+    )
+    assert apart(pool, late, "import time\ndef f(): time.sleep(0.5)").verdict != "passed"
+    counting = "calls = []\ndef f(): calls.append(1); return len(calls)"
+    printed(apart(pool, "import time; f(); time.sleep(1.2); assert f() == 2", counting))
+
+
+@pytest.mark.parametrize(
+    ("lang", "code"),
+    [
+        ("python", "import random\ndef f(): return random.random()"),
+        ("lua", "function f() return math.random() end"),
+        ("javascript", "const f = () => Math.random()"),
+    ],
+)
+def test_random_numbers_are_each_jobs_own(pool, lang, code):
+    assert len({printed(apart(pool, "print(f())", code, lang)) for _ in range(3)}) == 3
