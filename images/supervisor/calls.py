@@ -1,7 +1,7 @@
 """Passes the code's tool calls to the host and the answers back, without reading either.
 
 The invariant: a call reaches the host only during the evaluation that made it, and always gets an answer.
-The host's numbers are never used twice, so an answer that comes after its evaluation matches nothing.
+The host's numbers are never used twice in a session or a job, so a late answer matches nothing.
 """
 
 import os

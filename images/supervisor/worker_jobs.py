@@ -4,16 +4,16 @@ The invariant: no worker is a fork of a process that has seen an earlier job, an
 pipes. So a worker is never forked from the supervisor, through which every job passes.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import sys
 
+from . import procfs
 from .children import Worker
 from .interpreter import Interpreter
 from .messages import Facts
 from .runner import Runner, StartFailure
 from .wipe import Wiper
-
-_FORK_TIMEOUT = 2.0
 
 
 class _Template:
@@ -22,7 +22,7 @@ class _Template:
     def __init__(self, runner: Runner) -> None:
         command, marked = runner.config.worker, {"TOOLKIT_PARENT": "workers"}
         self._socket, theirs = _socket.socketpair(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
-        self._socket.settimeout(_FORK_TIMEOUT)
+        self._socket.settimeout(runner.config.start_timeout)
         self.process: Worker = runner.launch(
             command, (theirs.fileno(),), lambda pipes: runner.launcher.spawn(command, pipes, marked)
         )
@@ -31,6 +31,7 @@ class _Template:
         runner.dismiss(self.process)
 
     def fork(self, pipes: tuple[int, ...]) -> int:
+        procfs.kill(self.process.pid, _signal.SIGCONT)  # The watch on `cpus` may have paused it.
         packed = b"".join(pipe.to_bytes(4, sys.byteorder) for pipe in pipes)
         self._socket.sendmsg([b"w"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
         if not (pid := self._socket.recv(16)):

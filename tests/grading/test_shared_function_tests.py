@@ -97,3 +97,9 @@ def test_a_call_that_outlasts_its_tests_reaches_no_later_job(pool):
 )
 def test_random_numbers_are_each_jobs_own(pool, lang, code):
     assert len({printed(apart(pool, "print(f())", code, lang)) for _ in range(3)}) == 3
+
+
+@pytest.mark.parametrize("pids", [4, 5, 6])
+def test_the_lowest_limits_on_processes_leave_room_for_a_job(pool, pids):
+    for lang, code in (("python", "def f(): return 1"), ("lua", "function f() return 1 end")) * 2:
+        assert printed(apart(pool, "print(f())", code, lang, limits={"pids": pids})) == "1\n"

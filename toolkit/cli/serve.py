@@ -167,7 +167,7 @@ def serve(
         from toolkit.server.mcp import server
 
         gc.freeze()
-        gc.set_threshold(2000)  # As Python has it. `__main__.py` raises it, which suits only a short command.
+        gc.set_threshold(2000)  # Python 3.13's default. `__main__.py` raises it for short commands.
         gc.enable()
         wanted = [each for each in config.runtimes if config.workspaces[each.name].packages]
         installing.install_ahead(list(map(config.spec_for, wanted)), can_wait=bool(address))

@@ -38,6 +38,7 @@ from toolkit.sessions.sharing import offer_tools
 MAX_CALLS = 100_000
 _MAX_MESSAGE = 1000
 _LEAST_TIME = 0.001
+_TEMPLATE_PIDS = 2  # A template, and the process between it and a new worker.
 # A call is held to the solution's own time limit. This only covers the host's wait for a stuck sandbox.
 _CALL_GRACE = 60.0
 
@@ -193,7 +194,8 @@ class Tester:
 
     @contextmanager
     def _sandbox(self, job: Job, spec: SandboxSpec, files: dict[str, bytes]) -> Iterator[_Steps]:
-        share = self._shares and spec.workspace.is_interchangeable
+        has_room = spec.limits.pids >= spec.runtime.min_pids + _TEMPLATE_PIDS
+        share = self._shares and has_room and spec.workspace.is_interchangeable
         start: Start = "workers" if share else "worker"
         interpreter = self._interpreters.borrow(spec, start, spare=not share, for_one_job=not share)
         reusable = False

@@ -82,6 +82,7 @@ class Sandbox:
         self._count = 0
         self._heard_at = 0.0
         self.closed = self.used = False
+        self.can_be_wiped = start in ("workers", "template")
         self.is_clean: bool | None = None
         """Whether the wipe after the last request worked. None if there was none."""
         self._pipe = pipe or backend.start(spec.runtime, spec.limits, spec.workspace)

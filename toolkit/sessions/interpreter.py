@@ -133,7 +133,7 @@ class Interpreter:
         """Clear what the last job left, and return whether the sandbox is now as clean as a new one."""
         with self._turn:
             sandbox = self.connection
-            if not isinstance(sandbox, Sandbox) or sandbox.closed:
+            if not isinstance(sandbox, Sandbox) or sandbox.closed or not sandbox.can_be_wiped:
                 return False
             if sandbox.is_clean is None:
                 sandbox.run(Wipe(timeout=_WIPE_TIMEOUT, max_output=1))
