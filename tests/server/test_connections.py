@@ -1,5 +1,6 @@
 """Clients that stall, flood or do not read, against a server of the test's own on loopback."""
 
+import asyncio
 import re
 import resource
 import select
@@ -14,7 +15,7 @@ import pytest
 from tests.support import wait_until
 from tests.support.api import serve_api
 from tests.support.mcp import connect
-from toolkit.server.connections import MAX_BODIES, MAX_UNREAD, MIN_RATE, STALL_SECONDS, Allowance
+from toolkit.server.connections import MAX_BODIES, MAX_UNREAD, MIN_RATE, STALL_SECONDS, Allowance, Listener
 from toolkit.units import MIB
 
 HEALTH = b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"
@@ -231,6 +232,31 @@ def test_whoever_stalls_is_dropped_and_whoever_waits_or_keeps_moving_is_not(star
     with ThreadPoolExecutor(len(cases)) as threads:
         outcomes = {name: threads.submit(case) for name, case in cases.items()}
     assert [name for name, outcome in outcomes.items() if not outcome.result()] == []
+
+
+def test_a_client_behind_a_flood_of_connections_is_accepted_as_soon_as_the_first():
+    turn, accepted_in, transports = 0, [], []
+
+    class Noted(asyncio.Protocol):
+        def connection_made(self, transport):
+            accepted_in.append(turn)
+            transports.append(transport)
+
+    async def count_turns(bound):
+        nonlocal turn
+        listening = asyncio.create_task(Listener(bound, Noted, set()).run())
+        while len(accepted_in) < 30 and turn < 10_000:
+            turn += 1
+            await asyncio.sleep(0)
+        listening.cancel()
+        for transport in transports:
+            transport.abort()
+
+    with socket.create_server(("127.0.0.1", 0)) as bound, ExitStack() as clients:
+        for _ in range(30):
+            clients.enter_context(socket.create_connection(bound.getsockname()))
+        asyncio.run(count_turns(bound))
+    assert accepted_in == [accepted_in[0]] * 30
 
 
 def test_one_of_several_clients_gets_at_most_half():

@@ -28,6 +28,7 @@ MAX_UNREAD = 256 * MIB
 SMALL_BODY = 64 * KIB
 """This much of each body is not counted, so that large uploads cannot keep ordinary requests out."""
 _CHECK_SECONDS = 0.25
+_ACCEPTED_AT_ONCE = 128
 
 
 def connection_cap() -> int:
@@ -131,7 +132,7 @@ class Connection(H11Protocol):
 
 
 class Listener:
-    """Accepts one connection at a time. asyncio takes thousands at once, and logs each that has no file."""
+    """Accepts connections up to the cap. asyncio takes thousands at once, and logs each that has no file."""
 
     def __init__(self, bound: socket.socket, connect: Callable[[], Connection], live: set[Any]) -> None:
         """`live` is uvicorn's set, which each connection joins and leaves by itself."""
@@ -148,15 +149,24 @@ class Listener:
         loop = asyncio.get_running_loop()
         while True:
             try:
-                accepted, _ = await loop.sock_accept(self._socket)
+                first, _ = await loop.sock_accept(self._socket)
                 if len(self._live) >= self._cap:
                     self._make_room()
-                await loop.connect_accepted_socket(self._connect, accepted)
+                accepted = self._with_those_waiting(first)
+                await asyncio.gather(*(loop.connect_accepted_socket(self._connect, one) for one in accepted))
             except ConnectionError:
                 continue
             except OSError:  # The process has no file to spare. The client waits in the kernel's queue.
                 self._make_room()
                 await asyncio.sleep(_CHECK_SECONDS)
+
+    def _with_those_waiting(self, first: socket.socket) -> list[socket.socket]:
+        """Empty the kernel's queue as far as there is room: there, a flood stands in front of others."""
+        accepted = [first]
+        with suppress(OSError):
+            while len(accepted) < min(_ACCEPTED_AT_ONCE, self._cap - len(self._live)):
+                accepted.append(self._socket.accept()[0])
+        return accepted
 
     def _make_room(self) -> None:
         """Take it from the larger group, so that a flood of either kind leaves the other kind alone."""
