@@ -5,8 +5,8 @@ The bare interpreter is started by a shell that is already running. For `docker`
 of the same image, with no limits and no seccomp filter. Lua's bare interpreter is the host's `lua5.4` both
 times, because the sandbox runs the Lua that lupa embeds.
 
-The rows that print grade a program that writes 300,000 lines, with `Pool.grade` on `bubblewrap`. They set the
-CPU time in its result beside that of the bare interpreter writing to a pipe.
+For the "Printing" table, `Pool.grade` on `bubblewrap` runs a program that writes 300,000 lines. The CPU time
+in its result is compared with that of the bare interpreter writing to a pipe.
 """
 
 import resource

@@ -237,14 +237,14 @@ def test_whoever_stalls_is_dropped_and_whoever_waits_or_keeps_moving_is_not(star
 def test_a_client_behind_a_flood_of_connections_is_accepted_as_soon_as_the_first():
     turn, accepted_in, transports = 0, [], []
 
-    class Noted(asyncio.Protocol):
+    class Recorder(asyncio.Protocol):
         def connection_made(self, transport):
             accepted_in.append(turn)
             transports.append(transport)
 
     async def count_turns(bound):
         nonlocal turn
-        listening = asyncio.create_task(Listener(bound, Noted, set()).run())
+        listening = asyncio.create_task(Listener(bound, Recorder, set()).run())
         while len(accepted_in) < 30 and turn < 10_000:
             turn += 1
             await asyncio.sleep(0)

@@ -132,7 +132,10 @@ class Connection(H11Protocol):
 
 
 class Listener:
-    """Accepts connections up to the cap. asyncio takes thousands at once, and logs each that has no file."""
+    """Accepts connections up to the cap.
+
+    asyncio's own server takes thousands at once, and logs an error for each that finds no file descriptor.
+    """
 
     def __init__(self, bound: socket.socket, connect: Callable[[], Connection], live: set[Any]) -> None:
         """`live` is uvicorn's set, which each connection joins and leaves by itself."""
@@ -161,7 +164,10 @@ class Listener:
                 await asyncio.sleep(_CHECK_SECONDS)
 
     def _with_those_waiting(self, first: socket.socket) -> list[socket.socket]:
-        """Empty the kernel's queue as far as there is room: there, a flood stands in front of others."""
+        """Return `first` and the other connections that are waiting, as many as there is room for.
+
+        Clients take turns only once they are accepted. Until then, one client's flood delays all the others.
+        """
         accepted = [first]
         with suppress(OSError):
             while len(accepted) < min(_ACCEPTED_AT_ONCE, self._cap - len(self._live)):
