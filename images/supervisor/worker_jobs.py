@@ -34,7 +34,9 @@ class _Template:
         procfs.kill(self.process.pid, _signal.SIGCONT)  # The watch on `cpus` may have paused it.
         packed = b"".join(pipe.to_bytes(4, sys.byteorder) for pipe in pipes)
         self._socket.sendmsg([b"w"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, packed)])
-        if not (pid := self._socket.recv(16)):
+        pid = self._socket.recv(16)
+        # Until the template says that it is idle, a job could meet the process between it and the worker.
+        if not (pid and self._socket.recv(16)):
             raise OSError(0, "its template has ended")
         return int(pid)
 

@@ -1,5 +1,7 @@
 """Function tests under `process` isolation: sandboxes are used again, and no job meets an earlier one."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.grading.test_pool import HOSTILE, LOOK, ORDINARY, SANDBOX_ID
@@ -49,6 +51,14 @@ def test_a_solution_leaves_nothing_to_the_next(pool, name):
     assert printed(beside(pool, LOOK)) == pristine
     if name in ORDINARY and name != "daemon":  # Its late output costs the sandbox.
         assert printed(beside(pool, SANDBOX_ID)) == sandbox
+
+
+def test_a_job_never_meets_the_process_that_forked_its_worker():
+    """That process is slow to end only when the CPUs are busy, so many jobs run at once."""
+    code = "import os; seen = sum(map(str.isdigit, os.listdir('/proc'))), os.getppid()"
+    with Pool(size=8, isolation="process", backend="bubblewrap") as pool, ThreadPoolExecutor(8) as threads:
+        seen = set(threads.map(lambda _: printed(beside(pool, "print(*seen)", code)), range(800)))
+    assert seen == {"3 1\n"}  # The supervisor, the template and the worker, whose parent is the first.
 
 
 def test_both_sandboxes_are_used_again_and_never_change_sides(pool):

@@ -44,4 +44,5 @@ def main() -> str:
             set_dumpable(True)
             return ""
         closerange(REQUESTS, _SOCKET)
+        supervisor.send(b"idle")
     _exit(0)
