@@ -66,7 +66,7 @@ def slot_taken(web, path="/run_code", body=BODIES["/run_code"]):
 def test_a_full_queue_refuses_with_the_status_that_clients_retry(web):
     with leave_open(web, "/run_code", BODIES["/run_code"]), leave_open(web, "/run_code", BODIES["/run_code"]):
         wait_for_queue(web, 1)
-    replies = [web.post(path, json=body) for path, body in BODIES.items()]
+        replies = [web.post(path, json=body) for path, body in BODIES.items()]
     assert [each.status_code for each in replies] == [504, 503, 503]
     assert {(each.headers["Retry-After"], "is full" in each.text) for each in replies} == {("1", True)}
     wait_for_queue(web, 0)
