@@ -19,6 +19,29 @@ from .standby import Standby
 
 _MIB = 1 << 20
 _INTERVAL = 0.005
+# A worker is filling what it reserved if it writes this much of it in this much CPU time.
+_FILLED_BYTES, _FILLING_SECONDS = 256 << 10, 0.002
+
+
+class Reservations:
+    """Tells the memory that a worker is about to fill from what it has reserved and leaves alone.
+
+    The first kind still looks free. If the limit rose by it, and the next check came late, a second array
+    could be granted the same memory.
+    """
+
+    def __init__(self) -> None:
+        self._left_alone = self._unwritten = 0
+        self._cpu_seconds = 0.0
+
+    def about_to_fill(self, unwritten: int, cpu_seconds: float, *, is_idle: bool) -> int:
+        """`unwritten` is all that the worker has reserved and not written to."""
+        if is_idle or cpu_seconds - self._cpu_seconds >= _FILLING_SECONDS:
+            if is_idle or self._unwritten - unwritten < _FILLED_BYTES:
+                self._left_alone = unwritten if is_idle else self._unwritten
+            self._unwritten, self._cpu_seconds = unwritten, cpu_seconds
+        self._left_alone = min(self._left_alone, unwritten)
+        return unwritten - self._left_alone
 
 
 class Headroom(Timer):
@@ -28,6 +51,7 @@ class Headroom(Timer):
         self._memory = memory
         self._pid = self._kept_free = self._resident = 0
         self._is_set = False
+        self._reservations = Reservations()
         loop.timers.append(self)
 
     def begin(self, worker: Worker) -> None:
@@ -50,7 +74,12 @@ class Headroom(Timer):
             # Page tables and the supervisor need some memory. Never keeping more than half of what was free
             # at the start lets the code that frees a full session run.
             self._kept_free = self._kept_free or max(1, min(self._memory // 16, 24 * _MIB, free // 2))
-            self._set(supervisors_limit(reserved + max(0, free - self._kept_free)))
+            is_idle = b"State:\tS" in status or not self._is_set
+            spoken_for = self._reservations.about_to_fill(
+                reserved - resident, procfs.cpu_seconds(self._pid), is_idle=is_idle
+            )
+            room = max(0, free - self._kept_free)
+            self._set(supervisors_limit(reserved + room), min(room, spoken_for))
             if free < self._kept_free * 3 // 4 and resident > self._resident:
                 procfs.kill(self._pid, OUT_OF_MEMORY_SIGNAL)
             self._is_set, self._resident = True, resident
@@ -61,11 +90,16 @@ class Headroom(Timer):
         if self._is_set:
             self._is_set = not self._set(RLIM_INFINITY)
 
-    def _set(self, limit: int) -> bool:
-        """Return False if the worker has a limit of its own in place, and may later put ours back."""
+    def _set(self, limit: int, withheld: int = 0) -> bool:
+        """Return False if the worker has a limit of its own in place, and may later put ours back.
+
+        `withheld` only keeps the limit from rising, since the worker raises it for its threads' stacks.
+        """
         try:
             soft, hard = prlimit(self._pid, RLIMIT_DATA)
             if hard == RLIM_INFINITY and is_supervisors_limit(soft):
+                if withheld and soft != RLIM_INFINITY:
+                    limit = min(limit, max(soft, supervisors_limit(limit - withheld)))
                 replaced = prlimit(self._pid, RLIMIT_DATA, (limit, hard))
                 if is_supervisors_limit(replaced[0]):
                     return True
