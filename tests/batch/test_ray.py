@@ -10,11 +10,12 @@ import pytest
 
 from tests.support import batch, run_cli, wait_until
 from tests.support.batch import by_id, job
-from tests.support.cluster import SMALL, WORKERS, actor_of, raylet_of, run_apart, start_head
+from tests.support.cluster import SECONDS, SMALL, WORKERS, actor_of, raylet_of, run_apart, start_head
 
 COUNT = 150
 
 
+@pytest.mark.timeout(SECONDS)
 def test_killing_workers_in_mid_batch_loses_nothing():
     run_apart("tests.batch.test_ray")
 

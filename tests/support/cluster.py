@@ -10,6 +10,8 @@ from tests.support import REPO
 from tests.support.namespaces import apart
 from toolkit import settings
 
+SECONDS = 900
+"""The limit for a test of a cluster, which takes several times longer beside other tests than alone."""
 WORKERS = ("127.0.0.3", "127.0.0.4")
 SMALL = {"object_store_memory": 80_000_000, "include_log_monitor": False}
 
@@ -35,7 +37,9 @@ def run_apart(module):
             "RAY_health_check_period_ms": "500",
         }
         command = [*alone, sys.executable, "-m", module]
-        done = subprocess.run(command, cwd=home, env=env, capture_output=True, text=True, timeout=280)
+        done = subprocess.run(
+            command, cwd=home, env=env, capture_output=True, text=True, timeout=SECONDS - 20
+        )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "external connectivity" not in done.stderr
 

@@ -11,12 +11,13 @@ import pytest
 from benchmarks._requests import Tally, mixed, send
 from tests.support import wait_until
 from tests.support.api import serve_api
-from tests.support.cluster import SMALL, WORKERS, actor_of, raylet_of, run_apart, start_head
+from tests.support.cluster import SECONDS, SMALL, WORKERS, actor_of, raylet_of, run_apart, start_head
 
 COUNT = 200
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(SECONDS)
 def test_killing_a_node_under_load_loses_no_request():
     run_apart("tests.server.api.test_ray")
 
