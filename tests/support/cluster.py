@@ -37,8 +37,15 @@ def run_apart(module):
             "RAY_health_check_period_ms": "500",
         }
         command = [*alone, sys.executable, "-m", module]
+        # Linux shares the CPUs between sessions. Among the other tests, a node can miss Ray's time to start.
         done = subprocess.run(
-            command, cwd=home, env=env, capture_output=True, text=True, timeout=SECONDS - 20
+            command,
+            cwd=home,
+            env=env,
+            capture_output=True,
+            text=True,
+            timeout=SECONDS - 20,
+            start_new_session=True,
         )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "external connectivity" not in done.stderr
